@@ -1,0 +1,1 @@
+"""Separate content from style and class in images, and recombine them."""

@@ -1,0 +1,1 @@
+"""Finding, decoding and packing images, with their labels."""

@@ -1,0 +1,16 @@
+"""The one exception that a user's mistake raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UnbraidError(Exception):
+    """A problem that the user can put right. The message names the cause and the remedy."""
+
+
+def nearest_names(name: str, known: Iterable[str], count: int = 5) -> str:
+    """The known names most like `name`, quoted, for an error message."""
+    by_likeness = sorted(
+        known, key=lambda other: -difflib.SequenceMatcher(None, name.lower(), other.lower()).ratio()
+    )
+    return ", ".join(f"'{other}'" for other in by_likeness[:count])
