@@ -1,0 +1,239 @@
+"""Label tables: which column names the images, and what the other columns say of each."""
+
+import csv
+import io
+import json
+import posixpath
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from unbraid.data.decode import IMAGE_SUFFIXES
+from unbraid.data.folders import without_wrappers
+from unbraid.errors import UnbraidError, nearest_names
+
+MAX_TABLE_BYTES = 500 * 10**6
+
+_SAMPLE_ROWS = 2000
+_WHITESPACE = " "
+_FILE_HEADERS = {"file", "filename", "filepath", "path", "image", "img", "id"}
+_FILE_HEADERS |= {"imageid", "imagename", "imagepath", "imagefile"}
+_LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "identity")
+
+Line = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    """The chosen columns, as the header spells them."""
+    values: dict[str, tuple[str, ...]]
+    """By image file. A row with an empty cell in those columns gives nothing."""
+    orphans: list[str]
+    """Files that the table names and the data lacks."""
+
+
+class _Files:
+    """Finds the image that a cell means, from any tail of its path or a longer path to it."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.whole: list[dict[str, list[str]]] = [{}, {}]
+        self.tails: list[dict[str, list[str]]] = [{}, {}]
+        for name, short in zip(names, without_wrappers(names), strict=True):
+            for whole, key in zip(self.whole, _spellings(short), strict=True):
+                whole.setdefault(key, []).append(name)
+            for tails, key in zip(self.tails, _spellings(name), strict=True):
+                for tail in _tails(key):
+                    tails.setdefault(tail, []).append(name)
+
+    def find(self, cell: str) -> list[str]:
+        for whole, tails, key in zip(self.whole, self.tails, _spellings(cell), strict=True):
+            if found := whole.get(key) or tails.get(key):
+                return found
+            for tail in _tails(key):
+                if tail in whole:
+                    return whole[tail]
+        return []
+
+
+def _spellings(path: str) -> tuple[str, str]:
+    """A path exactly, and without letter case or image suffix."""
+    exact = posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/"))
+    loose = exact.casefold()
+    return exact, loose.rpartition(".")[0] if loose.endswith(IMAGE_SUFFIXES) else loose
+
+
+def _tails(path: str) -> list[str]:
+    parts = path.split("/")[-64:]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _plain(header: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFC", header).casefold()))
+
+
+def _is_image_name(cell: str) -> bool:
+    return cell.lower().endswith(IMAGE_SUFFIXES)
+
+
+def read_table(
+    raw: bytes, title: str, images: Sequence[str], columns: Sequence[str] | None
+) -> Table:
+    """The named columns for each of `images`: no names mean the label, and None every column."""
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UnbraidError(
+            f"{title} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'."
+        ) from error
+    files = _Files(images)
+    delimiter, file_column, sample = _find_file_column(text, title, files, images[0])
+    header_line, header = _find_header(sample, file_column, files, columns or (), delimiter)
+    chosen = _choose(header, file_column, columns, title)
+
+    values: dict[str, tuple[str, ...]] = {}
+    orphans, conflicts = [], {}
+    try:
+        for line, cells in _lines(text, delimiter):
+            if line <= header_line or not (name := _cell(cells, file_column)):
+                continue
+            matches = files.find(name)
+            if not matches:
+                orphans += [name] if cells != header else []
+                continue
+            row = tuple(_cell(cells, column) for column in chosen)
+            if len(matches) > 1:
+                raise UnbraidError(
+                    f"{title}, line {line}: '{name}' could be {matches[0]} or {matches[1]}. "
+                    "Give each image's path from the data folder."
+                )
+            if len(cells) > len(header) or "\n" in "".join(row):
+                raise UnbraidError(
+                    f"{title}, line {line}: the cells do not match the {len(header)} columns. "
+                    "Put quotes around a value that holds the separator, and close every quote."
+                )
+            if all(row) and values.setdefault(matches[0], row) != row:
+                conflicts[matches[0]] = (line, row)
+    except csv.Error as error:
+        raise UnbraidError(f"Cannot read {title}: {error}. Save it as 'CSV UTF-8'.") from error
+    if conflicts:
+        name, (line, row) = next(iter(conflicts.items()))
+        raise UnbraidError(
+            f"Rows of {title} disagree about {len(conflicts):,} of the images: {name} is both "
+            f"'{', '.join(values[name])}' and, on line {line}, '{', '.join(row)}'. "
+            "Keep one row for each image."
+        )
+    if not values:
+        raise UnbraidError(
+            f"{title} gives no value for any image in the data, such as {images[0]}. "
+            "Check that the table belongs to this data, and that the column is filled in."
+        )
+    return Table([header[column] for column in chosen], values, orphans)
+
+
+def _cell(cells: list[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+def _lines(text: str, delimiter: str) -> Iterator[Line]:
+    """The numbered rows that are not empty, without padding or trailing empty cells."""
+    if delimiter == _WHITESPACE:
+        text = text.replace("\t", " ")
+    stream = io.StringIO(text, newline=None)
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        cells = [unicodedata.normalize("NFC", cell.strip()) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield reader.line_num, cells
+
+
+def _find_file_column(
+    text: str, title: str, files: _Files, example: str
+) -> tuple[str, int, list[Line]]:
+    """The separator and column under which the most cells name images, and the first rows."""
+    best, best_score = None, (0, 0, False, 0)
+    for delimiter in ("\t", ";", ",", "|", _WHITESPACE):
+        try:
+            sample = list(islice(_lines(text, delimiter), _SAMPLE_ROWS))
+        except csv.Error:
+            continue
+        by_column: dict[int, set[str]] = {}
+        for _, cells in sample:
+            for column, cell in enumerate(cells if len(cells) > 1 else []):
+                by_column.setdefault(column, set()).add(cell)
+        for column, distinct in by_column.items():
+            matched = [cell for cell in distinct if files.find(cell)]
+            # Bare numbers also match 1.jpg, so a suffix and then a fitting header count for more.
+            score = (
+                sum(map(_is_image_name, matched)),
+                sum(map(_is_image_name, distinct)),
+                bool(matched) and any(_plain(cell) in _FILE_HEADERS for cell in distinct),
+                len(matched),
+            )
+            if score > best_score:
+                best, best_score = (delimiter, column, sample), score
+        # Spaces part cells only where nothing else does, since names and labels hold them too.
+        if delimiter == "|" and (best_score[0] or best_score[3]):
+            break
+    if best is None:
+        raise UnbraidError(
+            f"{title} is not a table of these images. It needs a column of file names, such as "
+            f"{example}, and a column of values, saved as CSV or TSV."
+        )
+    return best
+
+
+def _find_header(
+    sample: list[Line], file_column: int, files: _Files, wanted: Sequence[str], delimiter: str
+) -> tuple[int, list[str]]:
+    """The header's line and names. A table without one has columns named 1, 2, 3..."""
+
+    def is_data(cells: list[str]) -> bool:
+        name = _cell(cells, file_column)
+        return _is_image_name(name) or bool(name and files.find(name))
+
+    first = next(index for index, (_, cells) in enumerate(sample) if is_data(cells))
+    widths = [len(cells) for _, cells in sample[first:] if is_data(cells)]
+    above = [(line, cells) for line, cells in sample[:first] if sum(map(bool, cells)) > 1]
+    if not above:
+        width = max(2, max(set(widths), key=widths.count))
+        return sample[first][0] - 1, [str(column + 1) for column in range(width)]
+    known = {*_FILE_HEADERS, *_LABEL_HEADERS, *map(_plain, wanted)}
+    line, header = max(above, key=lambda row: (len(known & set(map(_plain, row[1]))), row[0]))
+    # CelebA's tables, like R's, have no name over their first column.
+    unnamed = delimiter == _WHITESPACE and file_column == 0 and len(header) == min(widths) - 1
+    if unnamed and _plain(header[0]) not in _FILE_HEADERS:
+        header = ["", *header]
+    return line, header
+
+
+def _choose(
+    header: list[str], file_column: int, wanted: Sequence[str] | None, title: str
+) -> list[int]:
+    others = [column for column, name in enumerate(header) if name and column != file_column]
+    if wanted is None:
+        return others
+    if not wanted and len(others) == 1:
+        return others
+    names = [header[column] for column in others]
+    chosen = []
+    for name in wanted or [word for word in _LABEL_HEADERS if word in map(_plain, names)][:1]:
+        matches = [column for column in others if header[column] == name] or [
+            column for column in others if _plain(header[column]) == _plain(name)
+        ]
+        if len(matches) > 1:
+            raise UnbraidError(f"{title} has {len(matches)} columns named '{name}'. Rename one.")
+        if not matches:
+            raise UnbraidError(
+                f"{title} has no column '{name}'. The nearest are {nearest_names(name, names)}."
+            )
+        chosen += matches
+    if not chosen:
+        raise UnbraidError(
+            f"Name the column of {title} to use, as {title}:COLUMN. It has: {', '.join(names)}."
+        )
+    return chosen
