@@ -15,7 +15,7 @@ _MOST_PAIRS = 64
 
 
 def verdict(model: Autoencoder, images: ImageSet) -> list[str]:
-    """Reconstruction, swap consistency and each code's part, on as many pairs as a second allows."""
+    """Reconstruction, swap consistency and each code's part, on a second of pairs."""
     if len(images) < 2:
         return ["One image is too few to judge the model by."]
     rng = np.random.default_rng(0)

@@ -85,13 +85,10 @@ def decoded(model: Autoencoder, codes: Codes, size: int) -> Iterator[Tensor]:
     return (decode(model, codes[part]) for part in batches(len(codes), size))
 
 
-def swapped(codes: Codes, content: Array, style: Array) -> Codes:
-    return codes[torch.from_numpy(style)].replace(content=codes.content[torch.from_numpy(content)])
-
-
 def l1(first: Tensor, second: Tensor) -> Array:
     """Mean absolute difference of each pair of images."""
-    return (first - second).abs().mean(dim=(1, 2, 3)).numpy()
+    # Summed in float64, or the memory layout would put a copier a hair off its floor.
+    return (first - second).abs().mean(dim=(1, 2, 3), dtype=torch.float64).float().numpy()
 
 
 def median_image(images: ImageSet, rows: Array) -> Tensor:

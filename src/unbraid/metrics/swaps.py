@@ -1,6 +1,7 @@
 """What swapping codes between images shows, with no ground truth at all."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import Tensor
@@ -9,6 +10,9 @@ from unbraid.codes import Autoencoder, Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.metrics.sampling import batches, decode, encode, has_classes, l1, side
 from unbraid.metrics.score import Array, Findings, bootstrap, share
+
+if TYPE_CHECKING:  # The verdict that ends training uses this file, and must not wait for imports.
+    from unbraid.metrics.testbed import Testbed
 
 # A code is ignored if swapping it moves the picture by less than this share of the difference
 # between the two images; and collapsed if it also varies by less than this share of its size.
@@ -33,7 +37,7 @@ class Swaps:
     one_class: bool
 
     def control(self, name: str) -> float:
-        return float(_portion(self.change[name].mean(), sum(self.change.values()).mean()))  # type: ignore[union-attr]
+        return float(_portion(self.change[name].sum(), np.sum(list(self.change.values()))))
 
     def faults(self) -> list[str]:
         """Collapsed and ignored codes, in plain words."""
@@ -85,7 +89,9 @@ def swap(model: Autoencoder, images: ImageSet, first: Array, second: Array) -> S
     )
 
 
-def score_swaps(swaps: Swaps, *units: Array) -> Findings:
+def swap_scores(model: Autoencoder, bed: "Testbed") -> Findings:
+    first, second = bed.pairs("swaps", bed.samples)
+    swaps, units = swap(model, bed.pool, first, second), (bed.units[first], bed.units[second])
     scores = {
         "swap_consistency": share((swaps.kept_content + swaps.kept_rest) / 2, *units).described(
             "Share of a translation's codes that, encoded again, are nearer those of the image "

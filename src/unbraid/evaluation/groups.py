@@ -1,0 +1,107 @@
+"""The groups of metrics, what each needs, and which of them `--metrics` names."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from unbraid.codes import Autoencoder
+from unbraid.errors import UnbraidError, nearest_names
+from unbraid.metrics.diversity import diversity
+from unbraid.metrics.face_models import FACE_MODELS_NEED
+from unbraid.metrics.faces import faces
+from unbraid.metrics.fidelity import fidelity
+from unbraid.metrics.lpips import SMALLEST_SIDE
+from unbraid.metrics.mirror import mirror
+from unbraid.metrics.probes import probes
+from unbraid.metrics.reconstruction import reconstruction_l1, reconstruction_lpips
+from unbraid.metrics.sampling import has_classes
+from unbraid.metrics.score import Findings
+from unbraid.metrics.source_leakage import source_leakage
+from unbraid.metrics.swaps import swap_scores
+from unbraid.metrics.target_accuracy import target_accuracy
+from unbraid.metrics.testbed import Testbed
+from unbraid.metrics.transfer import transfer_l1, transfer_lpips
+from unbraid.nn.pretrained import DINOV2, INCEPTION, VGG16
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    measure: Callable[[Autoencoder, Testbed], Findings]
+    backbone: str | None = None
+    lacks: Callable[[Testbed], str | None] = lambda bed: None
+    """What the data would need, if it does not allow the group."""
+    aliases: tuple[str, ...] = ()
+
+    def need(self, bed: Testbed) -> str | None:
+        if self.backbone == VGG16 and bed.size < SMALLEST_SIDE:
+            return f"images of at least {SMALLEST_SIDE} pixels"
+        return self.lacks(bed)
+
+    def weights(self, bed: Testbed) -> list[str]:
+        if self.measure is faces and bed.face_models and bed.face_models.knows_identity:
+            return []
+        return [self.backbone] if self.backbone else []
+
+
+def _classes(bed: Testbed) -> str | None:
+    return None if has_classes(bed.images) else "two or more classes (--labels)"
+
+
+def _truth(bed: Testbed) -> str | None:
+    if bed.images.poses is not None and has_classes(bed.images):
+        return None
+    if bed.faces and bed.objects:
+        return None if bed.has_landmarks else f"landmarks: {FACE_MODELS_NEED}"
+    return (
+        "two or more objects seen in the same poses (--labels and --poses), or faces labelled by "
+        "person (--faces and --objects)"
+    )
+
+
+def _faces(bed: Testbed) -> str | None:
+    return None if bed.faces else "images of human faces (--faces)"
+
+
+GROUPS = (
+    Group("reconstruction_l1", reconstruction_l1, aliases=("reconstruction",)),
+    Group("reconstruction_lpips", reconstruction_lpips, VGG16, aliases=("reconstruction",)),
+    Group("swaps", swap_scores, aliases=("swap_consistency", "control")),
+    Group("mirror", mirror),
+    Group("transfer_l1", transfer_l1, None, _truth, ("transfer", "transfer_ratio")),
+    Group("transfer_lpips", transfer_lpips, VGG16, _truth, ("transfer",)),
+    Group("probes", probes, aliases=("label_from_content", "pose_from", "landmarks_from")),
+    Group("fid", fidelity, INCEPTION, aliases=("translation", "kid")),
+    Group("target_accuracy", target_accuracy, DINOV2, _classes, ("translation",)),
+    Group("source_leakage", source_leakage, DINOV2, _classes, ("translation",)),
+    Group("diversity", diversity, VGG16, aliases=("translation",)),
+    Group(
+        "faces",
+        faces,
+        DINOV2,
+        _faces,
+        ("identity_similarity", "expression_error", "yaw_error", "pitch_error", "roll_error"),
+    ),
+)
+
+
+def choose_groups(names: Sequence[str] | str | None) -> list[Group]:
+    """By the names of groups or of their metrics, which may be separated by commas."""
+    if not names:
+        return list(GROUPS)
+    known: dict[str, list[Group]] = {"all": list(GROUPS)}
+    known["quick"] = [group for group in GROUPS if group.backbone is None]
+    for group in GROUPS:
+        for name in (group.name, *group.aliases):
+            known.setdefault(name, []).append(group)
+    chosen = []
+    typed = names if isinstance(names, str) else ",".join(names)
+    for name in typed.lower().replace("-", "_").replace(",", " ").split():
+        # A metric's name begins with that of its group, or with one of the aliases.
+        starts = [start for start in known if f"{name}_".startswith((f"{start}_", f"{start}/"))]
+        start = max(starts, key=len, default=None)
+        if start is None or (start != name and len(known[start]) > 1):
+            raise UnbraidError(
+                f"There is no metric called '{name}'. The nearest are {nearest_names(name, known)}."
+            )
+        chosen += known[start]
+    return [group for group in GROUPS if group in chosen] or list(GROUPS)

@@ -1,0 +1,56 @@
+"""How much the translations of one image into one class differ from one another."""
+
+import numpy as np
+import torch
+
+from unbraid.codes import Autoencoder, Codes
+from unbraid.metrics.lpips import LPIPS_BACKBONE
+from unbraid.metrics.named_classes import NAMED_NEED, with_these_classes
+from unbraid.metrics.sampling import decoded, encode_all, has_classes, members, partners, unlike
+from unbraid.metrics.score import Array, Findings, Unavailable, mean
+from unbraid.metrics.testbed import Testbed
+
+_TRANSLATIONS = 10
+
+
+def diversity(model: Autoencoder, bed: Testbed) -> Findings:
+    pool, rng = bed.pool, bed.rng("diversity")
+    kinds = pool.labels if pool.labels is not None else np.zeros(len(pool), dtype=np.int64)
+    classes = {label: rows for label, rows in members(kinds).items() if len(rows) > 1}
+    if not classes:
+        raise Unavailable("a class with two or more images")
+    targets = np.resize(rng.permutation(list(classes)), min(max(bed.samples // 10, 4), len(pool)))
+    references = [rng.permutation(classes[label])[:_TRANSLATIONS] for label in targets]
+    sources = partners(np.array([rows[0] for rows in references]), unlike(pool), rng)
+    contents = encode_all(model, pool.subset(sources)).content
+    units: list[Array] = [bed.units[sources], *([targets] if bed.objects else [])]
+
+    def spread(case: int, codes: Codes) -> float:
+        codes = codes.replace(content=contents[[case] * len(codes)])
+        embedded = torch.cat([bed.lpips.embed(made) for made in decoded(model, codes, bed.size)])
+        # The mean squared distance over all pairs is twice the unbiased variance.
+        return 2 * float(embedded.var(dim=0).sum())
+
+    spreads = [spread(i, encode_all(model, pool.subset(rows))) for i, rows in enumerate(references)]
+    origin = "of one class" if has_classes(pool) else "drawn at random"
+    findings = Findings()
+    findings.scores["diversity"] = mean(np.array(spreads), *units).described(
+        f"Mean pairwise LPIPS among translations of one image by up to {_TRANSLATIONS} references "
+        f"{origin}.",
+        "higher",
+        backbone=LPIPS_BACKBONE,
+    )
+    if (named := with_these_classes(model, bed)) is None:
+        findings.skipped["diversity_named"] = NAMED_NEED
+        return findings
+    spreads = [
+        spread(case, named.class_codes(pool.classes[label], _TRANSLATIONS, bed.seed + case))
+        for case, label in enumerate(targets)
+    ]
+    findings.scores["diversity_named"] = mean(np.array(spreads), *units).described(
+        f"Mean pairwise LPIPS among {_TRANSLATIONS} translations of one image to a class by name, "
+        "with styles that the model keeps. 0 for a model with no style code.",
+        "higher",
+        backbone=LPIPS_BACKBONE,
+    )
+    return findings
