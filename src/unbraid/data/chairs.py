@@ -32,7 +32,7 @@ def render_chairs(
     """One H x W x 3 image for each identity, azimuth and elevation (in degrees)."""
     images = np.empty((len(identities), size, size, 3), np.uint8)
     for row, view in enumerate(zip(identities, azimuths, elevations, strict=True)):
-        images[row] = _render(int(view[0]), float(view[1]), float(view[2]), size)
+        images[row] = np.asarray(_render(int(view[0]), float(view[1]), float(view[2]), size))
     return images
 
 

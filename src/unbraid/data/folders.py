@@ -40,7 +40,7 @@ def read_tree(files: Sequence[str]) -> Tree:
             break
     else:
         return Tree(["train"] * len(paths), paths, hidden)
-    splits, folders = [], []
+    splits, folders = list[str](), list[Folders]()
     for path in paths:
         match = roles.get(path[level]) if len(path) > level else None
         splits.append(match["split"].lower() if match else "other")

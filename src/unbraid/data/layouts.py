@@ -18,7 +18,7 @@ class Layout:
     pattern: str = ""
     """Matches an image's name. Its groups: identity (of the object or person), label and pose."""
     classes: str = ""
-    """What the default classes are, in words."""
+    """Where the default classes come from, in words."""
     faces: bool = False
 
     def match(self, name: str) -> re.Match[str] | None:
@@ -27,7 +27,7 @@ class Layout:
 
 FOLDERS = Layout("folders")
 CELEBA_HQ = Layout("celeba-hq", "CelebA-HQ", faces=True)
-CELEBA = Layout("celeba", "CelebA", r"(^|/)\d{6}\.\w+$", "the people", faces=True)
+CELEBA = Layout("celeba", "CelebA", r"(^|/)\d{6}\.\w+$", "CelebA's identity table", faces=True)
 EDGES2SHOES = Layout(
     "edges2shoes",
     "edges2shoes",
@@ -38,7 +38,7 @@ MARKET = Layout(
     "market1501",
     "Market-1501",
     r"(^|/)(?P<identity>-1|\d{4})_c\ds\d+_\d+_\d+(\.\w+)+$",
-    "the people",
+    "the file names",
 )
 MARKET_JUNK = ("-1", "0000")
 _BY_NAME = (
@@ -46,19 +46,19 @@ _BY_NAME = (
         "cars3d",
         "Cars3D",
         r"(?i)(?P<identity>car_\d+)_mesh\.mat/(?P<pose>az[^/]+)$",
-        "the cars",
+        "the file names",
     ),
     Layout(
         "chairs",
         "the demo chairs",
         r"(^|/)(?P<identity>chair_\d+)/(?P<pose>az\d{3}_el-?\d+)\.png$",
-        "the chairs",
+        "the folders",
     ),
     Layout(
         "chairs3d",
         "3D Chairs",
         r"(^|/)(?P<identity>[^/]+)/renders/image_\d+_(?P<pose>p\d+_t\d+)_r\d+\.png$",
-        "the chairs",
+        "the folders",
     ),
     EDGES2SHOES,
     MARKET,

@@ -19,7 +19,8 @@ _SAMPLE_ROWS = 2000
 _WHITESPACE = " "
 _FILE_HEADERS = {"file", "filename", "filepath", "path", "image", "img", "id"}
 _FILE_HEADERS |= {"imageid", "imagename", "imagepath", "imagefile"}
-_LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "identity")
+LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "identity")
+POSE_HEADERS = ("pose", "view")
 
 Line = tuple[int, list[str]]
 
@@ -78,9 +79,16 @@ def _is_image_name(cell: str) -> bool:
 
 
 def read_table(
-    raw: bytes, title: str, images: Sequence[str], columns: Sequence[str] | None
+    raw: bytes,
+    title: str,
+    images: Sequence[str],
+    columns: Sequence[str] | None,
+    usual: Sequence[str] = LABEL_HEADERS,
 ) -> Table:
-    """The named columns for each of `images`: no names mean the label, and None every column."""
+    """The named columns for each of `images`.
+
+    None means every column. No names mean the only column, or the first of the `usual` ones.
+    """
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
@@ -91,7 +99,7 @@ def read_table(
     files = _Files(images)
     delimiter, file_column, sample = _find_file_column(text, title, files, images[0])
     header_line, header = _find_header(sample, file_column, files, columns or (), delimiter)
-    chosen = _choose(header, file_column, columns, title)
+    chosen = _choose(header, file_column, columns, usual, title)
 
     values: dict[str, tuple[str, ...]] = {}
     orphans, conflicts = [], {}
@@ -103,13 +111,15 @@ def read_table(
             if not matches:
                 orphans += [name] if cells != header else []
                 continue
-            row = tuple(_cell(cells, column) for column in chosen)
+            row = tuple(_as_seen(_cell(cells, column)) for column in chosen)
             if len(matches) > 1:
                 raise UnbraidError(
                     f"{title}, line {line}: '{name}' could be {matches[0]} or {matches[1]}. "
                     "Give each image's path from the data folder."
                 )
-            if len(cells) > len(header) or "\n" in "".join(row):
+            # A quote left open swallows the rows below it.
+            swallowed = (_cell(cells, column).partition("\n")[2] for column in chosen)
+            if len(cells) > len(header) or delimiter in "".join(swallowed):
                 raise UnbraidError(
                     f"{title}, line {line}: the cells do not match the {len(header)} columns. "
                     "Put quotes around a value that holds the separator, and close every quote."
@@ -135,6 +145,11 @@ def read_table(
 
 def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
+
+
+def _as_seen(value: str) -> str:
+    """Values that look alike are one value, whatever kind of space or padding they hold."""
+    return " ".join(value.replace("\0", " ").split())
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:
@@ -198,11 +213,11 @@ def _find_header(
 
     first = next(index for index, (_, cells) in enumerate(sample) if is_data(cells))
     widths = [len(cells) for _, cells in sample[first:] if is_data(cells)]
-    above = [(line, cells) for line, cells in sample[:first] if sum(map(bool, cells)) > 1]
+    above = [(line, cells) for line, cells in sample[:first] if len(cells) > 1]
     if not above:
         width = max(2, max(set(widths), key=widths.count))
         return sample[first][0] - 1, [str(column + 1) for column in range(width)]
-    known = {*_FILE_HEADERS, *_LABEL_HEADERS, *map(_plain, wanted)}
+    known = {*_FILE_HEADERS, *LABEL_HEADERS, *map(_plain, wanted)}
     line, header = max(above, key=lambda row: (len(known & set(map(_plain, row[1]))), row[0]))
     # CelebA's tables, like R's, have no name over their first column.
     unnamed = delimiter == _WHITESPACE and file_column == 0 and len(header) == min(widths) - 1
@@ -212,7 +227,11 @@ def _find_header(
 
 
 def _choose(
-    header: list[str], file_column: int, wanted: Sequence[str] | None, title: str
+    header: list[str],
+    file_column: int,
+    wanted: Sequence[str] | None,
+    usual: Sequence[str],
+    title: str,
 ) -> list[int]:
     others = [column for column, name in enumerate(header) if name and column != file_column]
     if wanted is None:
@@ -221,7 +240,7 @@ def _choose(
         return others
     names = [header[column] for column in others]
     chosen = []
-    for name in wanted or [word for word in _LABEL_HEADERS if word in map(_plain, names)][:1]:
+    for name in wanted or [word for word in usual if word in map(_plain, names)][:1]:
         matches = [column for column in others if header[column] == name] or [
             column for column in others if _plain(header[column]) == _plain(name)
         ]

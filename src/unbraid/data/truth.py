@@ -8,7 +8,7 @@ from unbraid.data.folders import folder_classes, folder_poses, read_tree, withou
 from unbraid.data.found import Picture, candidates
 from unbraid.data.layouts import CELEBA, CELEBA_WINDOW, EDGES2SHOES, Layout
 from unbraid.data.listing import File, Listing
-from unbraid.data.tables import MAX_TABLE_BYTES, Table, read_table
+from unbraid.data.tables import LABEL_HEADERS, MAX_TABLE_BYTES, POSE_HEADERS, Table, read_table
 from unbraid.errors import UnbraidError
 
 Column = list[str | None]
@@ -40,8 +40,9 @@ class Tables:
                 f"{option} {text}: no such table, here or inside {self.data}. "
                 "Give none, folders, folders:DEPTH (from 1), FILE or FILE:COLUMN."
             )
-        wanted = columns.split(",") if option == "--poses" else [columns]
-        table = self._read(file, [column.strip() for column in wanted if column.strip()])
+        poses = option == "--poses"
+        wanted = [name.strip() for name in (columns.split(",") if poses else [columns])]
+        table = self._read(file, [*filter(None, wanted)], POSE_HEADERS if poses else LABEL_HEADERS)
         if table.orphans:
             self.notes.append(
                 f"Rows of {file.name} without an image: {len(table.orphans):,}, "
@@ -51,7 +52,7 @@ class Tables:
 
     def of_layout(self, stem: str, columns: list[str] | None) -> Table | None:
         file = self._inside(f"{stem}.txt") or self._inside(f"{stem}.csv")
-        return self._read(file, columns) if file else None
+        return self._read(file, columns, LABEL_HEADERS) if file else None
 
     def _find(self, name: str) -> File | None:
         for path in (Path(name).expanduser(), self.data / name):
@@ -72,7 +73,7 @@ class Tables:
         self.used.update(file.name for file in files[:1])
         return files[0] if files else None
 
-    def _read(self, file: File, columns: list[str] | None) -> Table:
+    def _read(self, file: File, columns: list[str] | None, usual: tuple[str, ...]) -> Table:
         if file.size > MAX_TABLE_BYTES:
             raise UnbraidError(
                 f"{file.name} is past the limit of {MAX_TABLE_BYTES // 10**6} MB for a table. "
@@ -84,7 +85,8 @@ class Tables:
             raise UnbraidError(
                 f"Cannot read {file.name}: {error.strerror}. Check its permissions."
             ) from error
-        return read_table(raw, file.name, [each.name for each in candidates(self.listing)], columns)
+        images = [each.name for each in candidates(self.listing)]
+        return read_table(raw, file.name, images, columns, usual)
 
 
 @dataclass
@@ -157,11 +159,12 @@ def _describe(name: str, table: Table) -> str:
 
 def _column(table: Table, pictures: list[Picture]) -> Column:
     rows = (table.values.get(picture.file) for picture in pictures)
+    return [_joined(row) if row else None for row in rows]
+
+
+def _joined(cells: tuple[str, ...]) -> str:
     # Escaped, so that different cells never join into the same text.
-    return [
-        row and (row[0] if len(row) == 1 else ",".join(cell.replace(",", r"\,") for cell in row))
-        for row in rows
-    ]
+    return cells[0] if len(cells) == 1 else ",".join(cell.replace(",", r"\,") for cell in cells)
 
 
 def _read_celeba(pictures: list[Picture], tables: Tables, truth: Truth) -> None:

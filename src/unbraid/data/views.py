@@ -44,7 +44,7 @@ def read_views(name: str, source: Path | io.BytesIO, framing: Framing) -> list[V
         with open_picture(source, name) as image:
             if _PAIR.search(name) and image.width == 2 * image.height:
                 return _halves(image, framing)
-            key, signature = PNG_SIGNATURE
+            key, signature = PNG_SIGNATURE  # A GIF carries it as its comment.
             ours = signature == image.info.get(key) or signature.encode() == image.info.get(
                 "comment"
             )
