@@ -1,0 +1,35 @@
+"""Limits on how much a code can hold."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from unbraid.settings import Settings, Share, Weight
+
+
+def noisy(codes: Tensor, deviation: float) -> Tensor:
+    return codes + deviation * torch.randn_like(codes) if deviation else codes
+
+
+def squared_norm(codes: Tensor) -> Tensor:
+    """The penalty of LORD and of OverLORD's Eq. 5, averaged over the batch."""
+    return codes.square().sum(1).mean()
+
+
+class Capacity(Settings):
+    """One term of DisMo's Eq. 6, with its linear ramp."""
+
+    weight: Weight = 1.0
+    """Gamma."""
+    maximum: Weight = 1.0
+    """The code's mean square at the end of the ramp."""
+    start: Share = 0.0
+    """The share of the stage after which the ramp starts."""
+    length: float = Field(default=0.1, gt=0, le=1)
+    """The share of the stage that the ramp takes."""
+
+    def at(self, progress: Tensor) -> Tensor:
+        return self.maximum * ((progress - self.start) / self.length).clamp(0, 1)
+
+    def loss(self, codes: Tensor, progress: Tensor) -> Tensor:
+        return self.weight * (codes.square().mean(1) - self.at(progress)).abs().mean()

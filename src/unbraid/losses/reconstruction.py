@@ -1,0 +1,99 @@
+"""How far a generated image is from its target: in pixels, edges and pretrained features."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unbraid.nn.layers import channels_last
+from unbraid.nn.pretrained import RESNET18, VGG16, vgg16_layers
+from unbraid.nn.resnet import ResNet18
+from unbraid.settings import Settings, Weight
+
+# relu1_2, relu2_2, relu3_2, relu4_2 and pool5, as LORD uses them.
+VGG_TAPS = (3, 8, 13, 20, 30)
+
+
+class ReconstructionSettings(Settings):
+    pixels: Weight = 1.0
+    """Weight of the mean absolute error of the pixels."""
+    edges: Weight = 1.0
+    """Weight of that of neighbouring pixels' differences, at three scales."""
+    backbone: Literal["none", "vgg16", "resnet18"] = "none"
+    """The pretrained network of the perceptual loss."""
+    perceptual: Weight = 1.0
+    """Weight of the perceptual loss."""
+    depth: int = Field(default=5, ge=1, le=5)
+    """How many of the backbone's five levels it compares."""
+    share: float = Field(default=1.0, gt=0, le=1)
+    """The share of each batch that it sees."""
+
+    def pretrained(self) -> list[str]:
+        return {"none": [], "vgg16": [VGG16], "resnet18": [RESNET18]}[self.backbone]
+
+
+class VGGFeatures(nn.Module):
+    def __init__(self, depth: int) -> None:
+        super().__init__()
+        self.layers = vgg16_layers(VGG_TAPS[depth - 1] + 1)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        taps = []
+        for index, layer in enumerate(self.layers):
+            if isinstance(layer, nn.MaxPool2d) and images.shape[-1] < 2:
+                break
+            images = layer(images)
+            if index in VGG_TAPS:
+                taps.append(images)
+        return taps
+
+
+def feature_distance(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
+    """The mean absolute difference at each level, summed."""
+    levels = [_mean_size(a - b) for a, b in zip(first, second, strict=True)]
+    return torch.stack(levels).sum()
+
+
+def edge_distance(difference: Tensor) -> Tensor:
+    """The mean size of the horizontal and vertical steps of `difference`, over three scales."""
+    steps = []
+    for scale in range(3):
+        difference = F.avg_pool2d(difference, 2) if scale else difference
+        steps += [_mean_size(difference.diff(dim=2)), _mean_size(difference.diff(dim=3))]
+    return torch.stack(steps).mean()
+
+
+def _mean_size(values: Tensor) -> Tensor:
+    # `sum` hands back its gradient without a copy in another memory layout; `mean` does not.
+    return values.abs().sum(dtype=torch.float32) / values.numel()
+
+
+class ReconstructionLoss(nn.Module):
+    def __init__(self, settings: ReconstructionSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.features: nn.Module | None = None
+        if settings.backbone == "vgg16":
+            self.features = VGGFeatures(settings.depth)
+        elif settings.backbone == "resnet18":
+            self.features = ResNet18(stages=settings.depth - 1).load_imagenet()
+
+    def forward(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+        settings = self.settings
+        # The output is clamped in the end, so overshooting pure white or black is no error.
+        output = torch.where(output.clamp(0, 1) == target, target, output)
+        difference = (output - target).contiguous()
+        losses = {"pixels": settings.pixels * _mean_size(difference)}
+        if settings.edges:
+            losses["edges"] = settings.edges * edge_distance(difference)
+        if self.features is not None:
+            count = math.ceil(settings.share * len(output))
+            with torch.no_grad():
+                wanted = self.features(target[:count])
+            made = self.features(channels_last(output[:count]))
+            losses["perceptual"] = settings.perceptual * feature_distance(made, wanted)
+        return losses

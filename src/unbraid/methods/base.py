@@ -1,0 +1,67 @@
+"""What every method is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from unbraid.codes import Codes
+from unbraid.data.imageset import ImageSet
+from unbraid.methods.stage import Stage
+from unbraid.settings import Settings
+
+
+class MethodSettings(Settings):
+    def shares(self) -> dict[str, float]:
+        """The stages in order, each with its relative number of steps."""
+        raise NotImplementedError
+
+    def pretrained(self) -> list[str]:
+        """The pretrained weights that training needs."""
+        return []
+
+    def for_labels(self, labels: NDArray[np.int64] | None) -> "MethodSettings":
+        """These settings, with those left to `auto` decided."""
+        return self
+
+
+S = TypeVar("S", bound=MethodSettings)
+
+
+class Method(nn.Module, ABC, Generic[S]):
+    """The constructor builds only what inference needs. `prepare` adds the rest."""
+
+    name: ClassVar[str]
+    settings_type: ClassVar[type[MethodSettings]]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    """For each preset, the settings that differ from the defaults."""
+    paper_epochs: ClassVar[int]
+    """The published length of training, over all stages."""
+    needs_labels: ClassVar[bool] = False
+
+    def __init__(self, settings: S, size: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.size = size
+
+    @abstractmethod
+    def encode(self, images: Tensor) -> Codes: ...
+
+    @abstractmethod
+    def decode(self, codes: Codes) -> Tensor:
+        """Images that may overshoot [0, 1]."""
+
+    @abstractmethod
+    def prepare(self, data: ImageSet) -> None:
+        """Add the code tables, losses and discriminators for training on `data`."""
+
+    @abstractmethod
+    def adopt(self, codes: Codes, indices: Tensor) -> None:
+        """Start these training images from the codes that a trained model gave them."""
+
+    @abstractmethod
+    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+        """The stages, given their lengths. `warm` says that the networks are already trained."""

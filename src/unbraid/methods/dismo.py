@@ -1,0 +1,188 @@
+"""C-S DisMo: Ren, Yang, Wang and Zeng, "Rethinking Content and Style", 2021. No labels."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unbraid.codes import Codes
+from unbraid.data.imageset import ImageSet
+from unbraid.losses.adversarial import discriminator_loss, generator_loss
+from unbraid.losses.bottlenecks import Capacity, noisy
+from unbraid.losses.instance import InstanceDiscrimination
+from unbraid.losses.priors import Prior, negative_log_likelihood, project
+from unbraid.methods import presets
+from unbraid.methods.latent import LatentMethod, LatentSettings, StageSettings
+from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, Update
+from unbraid.nn.layers import perceptron
+from unbraid.nn.tables import CodeTable
+from unbraid.settings import Weight, Width
+
+
+class InstanceSettings(StageSettings):
+    """The loss of Eq. 5, and the stage that pretrains its ResNet-18."""
+
+    weight: Weight = 0.0
+    """Weight of the loss. 0 also leaves out the pretraining."""
+    width: int = Field(default=16, ge=1, le=256)
+    """Channels of the ResNet's first layer; 64 is the standard."""
+    pairs: float = Field(default=0.25, gt=0, le=1)
+    """The share of each batch that is also drawn with swapped content."""
+
+
+class DismoSettings(LatentSettings):
+    style_size: Width = 64
+    """Dimensions of the style code."""
+    module: Literal["multiple", "single", "concatenate"] = "multiple"
+    """Where style scales and shifts content: at every layer, once before them, or nowhere."""
+    input_affine: bool = False
+    """X"""
+    prior: Prior = "instance_norm"
+    """The constraint on content codes."""
+    prior_weight: Weight = 0.01
+    """Weight of the likelihood or discriminator prior."""
+    content_noise: Weight = 1.0
+    """Deviation of the noise on the content code, after its prior."""
+    style_noise: Weight = 1.0
+    """Deviation of the noise on the style code."""
+    content_capacity: Capacity = Capacity(weight=0.01, length=0.05)
+    style_capacity: Capacity = Capacity(weight=0.1, start=0.2, length=0.4)
+    content_rate: Weight = 0.3
+    """Learning rate of the content codes."""
+    style_rate: Weight = 0.3
+    """Learning rate of the style codes."""
+    instance: InstanceSettings = InstanceSettings(share=0.1, batch_size=64)
+    encoders: StageSettings = StageSettings(share=0.4)
+
+    def shares(self) -> dict[str, float]:
+        return {"instance": self.instance.share if self.instance.weight else 0} | super().shares()
+
+
+class DismoGenerator(nn.Module):
+    def __init__(self, settings: DismoSettings, size: int) -> None:
+        super().__init__()
+        content, style = settings.content_size, settings.style_size
+        self.module = settings.module
+        self.affine = nn.Linear(style, 2 * content) if self.module == "single" or settings.input_affine else None
+        inputs = {
+            "multiple": (content, style),
+            "single": (content, 0),
+            "concatenate": (content + style, 0),
+        }
+        generator = settings.generator.model_copy(update={"content_input": True})
+        self.network = generator.build(size, *inputs[self.module])
+
+    def forward(self, codes: Codes) -> Tensor:
+        content, style = codes.content, codes.appearance()
+        if self.affine is not None:
+            scale, shift = self.affine(style).chunk(2, dim=1)
+            content = (1 + scale) * content + shift  # Eq. 2
+        if self.module == "concatenate":
+            content = torch.cat([content, style], dim=1)
+        return self.network(content, style if self.module == "multiple" else None)
+
+
+class Dismo(LatentMethod[DismoSettings]):
+    name = "dismo"
+    settings_type = DismoSettings
+    paper_epochs = 440
+    code_distance = staticmethod(F.l1_loss)  # Eq. 8
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": presets.TINY
+        | {"style_size": 16, "instance.weight": 0.01, "instance.width": 4, "instance.batch_size": 8},
+        "small": {},
+        "base": presets.BASE,
+        "paper": presets.LORD_PAPER
+        | {
+            "style_size": 256,
+            "instance.width": 64,
+            "instance.share": 0.2,
+            "instance.batch_size": 128,
+            "instance.pairs": 1,
+            "encoders.share": 1,
+        },
+    }
+
+    def __init__(self, settings: DismoSettings, size: int) -> None:
+        super().__init__(settings, size)
+        self.generator = DismoGenerator(settings, size)
+        sizes = {"content": settings.content_size, "style": settings.style_size}
+        self.encoders = self.build_encoders(sizes)
+
+    def prepare(self, data: ImageSet) -> None:
+        super().prepare(data)
+        settings = self.settings
+        self.content_table = CodeTable(len(data), settings.content_size)
+        self.style_table = CodeTable(len(data), settings.style_size)
+        if settings.prior == "discriminator":
+            self.critic = nn.Sequential(
+                *perceptron(settings.content_size, 256, 256), nn.Linear(256, 1)
+            )
+        if settings.instance.weight:
+            self.instances = InstanceDiscrimination(len(data), settings.instance.width)
+
+    def adopt(self, codes: Codes, indices: Tensor) -> None:
+        self.content_table.codes[indices] = codes.content
+        self.style_table.codes[indices] = codes.appearance()
+
+    def learned_codes(self, batch: Batch) -> Codes:
+        content = project(self.content_table(batch.indices), self.settings.prior)
+        return Codes(content, style=self.style_table(batch.indices))
+
+    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+        stages, instance = super().stages(steps, warm), self.settings.instance
+        if not instance.weight:
+            return stages
+
+        def loss(batch: Batch) -> Losses:
+            return {"instance": self.instances.pretraining_loss(batch.images, batch.indices)}
+
+        update = Update(loss, instance.optimiser({self.instances: instance.rate}))
+        return [Stage("instance", stages[0].epoch, instance.batch_size, [update]), *stages]
+
+    def code_updates(self, warm: bool) -> list[Update]:
+        settings = self.settings
+        rates = {
+            self.generator: settings.codes.rate,
+            self.content_table: settings.content_rate,
+            self.style_table: settings.style_rate,
+        }
+        updates = [Update(partial(self.objective, warm=warm), settings.codes.optimiser(rates))]
+        if settings.prior == "discriminator":
+            updates.append(Update(self.judge_content, Optimiser({self.critic: 2e-4})))
+        return updates
+
+    def objective(self, batch: Batch, warm: bool) -> Losses:
+        """Eq. 7."""
+        settings = self.settings
+        raw_content, style = self.content_table(batch.indices), self.style_table(batch.indices)
+        content = project(raw_content, settings.prior)
+        codes = Codes(noisy(content, settings.content_noise), noisy(style, settings.style_noise))
+        output = self.generator(codes)
+        losses = self.reconstruction(output, batch.images)  # Eq. 3
+
+        if settings.prior == "likelihood":
+            losses["prior"] = settings.prior_weight * negative_log_likelihood(content)  # Eq. 4
+        elif settings.prior == "discriminator":
+            losses["prior"] = settings.prior_weight * generator_loss(self.critic(content))
+
+        if settings.instance.weight:
+            count = math.ceil(settings.instance.pairs * len(output))
+            swapped = self.generator(codes.replace(content=codes.content.roll(1, 0))[:count])
+            distance = self.instances(swapped, output[:count])  # Eq. 5
+            losses["instance"] = settings.instance.weight * distance
+
+        progress = torch.ones_like(batch.progress) if warm else batch.progress
+        losses["content_capacity"] = settings.content_capacity.loss(raw_content, progress)  # Eq. 6
+        losses["style_capacity"] = settings.style_capacity.loss(style, progress)
+        return losses
+
+    def judge_content(self, batch: Batch) -> Losses:
+        content = self.content_table.codes[batch.indices]
+        real, fake = self.critic(torch.randn_like(content)), self.critic(content)
+        return {"critic": discriminator_loss(real, fake)}

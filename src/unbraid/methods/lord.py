@@ -1,0 +1,105 @@
+"""LORD: Gabbay and Hoshen, "Demystifying Inter-Class Disentanglement", ICLR 2020."""
+
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from torch import Tensor
+
+from unbraid.codes import Codes
+from unbraid.data.imageset import ImageSet
+from unbraid.losses.bottlenecks import noisy, squared_norm
+from unbraid.methods import presets
+from unbraid.methods.latent import (
+    LatentMethod,
+    LatentSettings,
+    StageSettings,
+    StyledByRest,
+    SynthesisSettings,
+)
+from unbraid.methods.stage import Batch, Losses, Update
+from unbraid.nn.tables import CodeTable
+from unbraid.settings import Weight, Width
+
+
+class LordSettings(LatentSettings):
+    label_size: Width = 128
+    """Dimensions of a class's code."""
+    content_noise: Weight = 1.0
+    """Deviation of the noise on the content code."""
+    content_penalty: Weight = 1e-4
+    """Weight of the content code's squared norm."""
+    content_rate: Weight = 0.3
+    """Learning rate of the content codes."""
+    label_rate: Weight = 0.02
+    """Learning rate of the class codes."""
+    encoders: StageSettings = StageSettings(share=0.3)
+    synthesis: SynthesisSettings = SynthesisSettings(share=0.15, rate=3e-4, code_weight=0.1)
+
+
+S = TypeVar("S", bound=LordSettings)
+
+
+class ClassSupervised(LatentMethod[S]):
+    """A code for each class, and a noisy, penalised content code for each image."""
+
+    needs_labels = True
+
+    def prepare(self, data: ImageSet) -> None:
+        super().prepare(data)
+        self.content_table = CodeTable(len(data), self.settings.content_size)
+        self.label_table = CodeTable(len(data.classes), self.settings.label_size)
+
+    def adopt(self, codes: Codes, indices: Tensor) -> None:
+        assert self.labels is not None and codes.label is not None
+        labels = torch.from_numpy(self.labels)[indices]
+        sums = torch.zeros_like(self.label_table.codes).index_add_(0, labels, codes.label)
+        self.label_table.codes[labels] = sums[labels] / labels.bincount()[labels, None]
+        self.content_table.codes[indices] = codes.content
+
+    def learned_codes(self, batch: Batch) -> Codes:
+        return Codes(self.content_table(batch.indices), label=self.label_table(batch.labels))
+
+    def reconstruct(self, codes: Codes, images: Tensor) -> Losses:
+        """LORD's objective, which is also OverLORD's Eq. 5."""
+        settings = self.settings
+        output = self.generator(codes.replace(content=noisy(codes.content, settings.content_noise)))
+        bottleneck = settings.content_penalty * squared_norm(codes.content)
+        return {**self.reconstruction(output, images), "bottleneck": bottleneck}
+
+
+class Lord(ClassSupervised[LordSettings]):
+    name = "lord"
+    settings_type = LordSettings
+    paper_epochs = 400
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": presets.TINY | {"label_size": 16},
+        "small": {},
+        "base": presets.BASE | {"label_size": 256},
+        "paper": presets.LORD_PAPER
+        | {
+            "label_size": 256,
+            "content_rate": 3e-3 * presets.ROW_RATE_FACTOR,
+            "label_rate": 3e-3 * presets.ROW_RATE_FACTOR,
+            "encoders.share": 0,
+            "synthesis.share": 1,
+        },
+    }
+
+    def __init__(self, settings: LordSettings, size: int) -> None:
+        super().__init__(settings, size)
+        content, label = settings.content_size, settings.label_size
+        self.generator = StyledByRest(settings.generator.build(size, content, label))
+        self.encoders = self.build_encoders({"content": content, "label": label})
+
+    def code_updates(self, warm: bool) -> list[Update]:
+        settings = self.settings
+        rates = {
+            self.generator: settings.codes.rate,
+            self.content_table: settings.content_rate,
+            self.label_table: settings.label_rate,
+        }
+
+        def loss(batch: Batch) -> Losses:
+            return self.reconstruct(self.learned_codes(batch), batch.images)
+
+        return [Update(loss, settings.codes.optimiser(rates))]

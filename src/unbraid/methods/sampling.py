@@ -1,0 +1,40 @@
+"""Which training images a stage sees, and how often."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unbraid.data.splits import classes_are_fine
+
+_MOST_REPEATS = 8
+
+
+def affordable_images(
+    count: int, labels: NDArray[np.int64] | None, limit: int
+) -> NDArray[np.int64]:
+    """At most `limit` of `count` images. A larger limit keeps all that a smaller one chose."""
+    random = np.random.default_rng(0)
+    order = random.permutation(count)
+    if labels is not None:
+        rank = _rank_in_class(labels[order])
+        if classes_are_fine(labels):
+            # A class teaches what it shares only through several of its images, so classes
+            # take turns to add 16.
+            turn = random.permutation(int(labels.max()) + 1)[labels[order]]
+            order = order[np.lexsort((turn, rank // 16))]
+        else:
+            order = order[np.argsort(rank, kind="stable")]
+    return np.sort(order[:limit])
+
+
+def balanced(images: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Repeat rare classes' images, so that a class's share goes with the root of its size."""
+    sizes = np.bincount(labels[images])
+    repeats = np.sqrt(sizes.max() / sizes[labels[images]]).clip(max=_MOST_REPEATS)
+    return np.repeat(images, repeats.round().astype(np.int64))
+
+
+def _rank_in_class(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    by_class = np.argsort(labels, kind="stable")
+    rank = np.empty_like(labels)
+    rank[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return rank

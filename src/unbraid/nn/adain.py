@@ -1,0 +1,67 @@
+"""LORD's generator: content enters at the start, and style at every layer."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unbraid.nn.layers import (
+    SLOPE,
+    AdaIN,
+    UpConv,
+    channels_last,
+    doublings,
+    he,
+    level_widths,
+    perceptron,
+)
+
+
+def upsampling_head(width: int) -> nn.Module:
+    """The last doubling, straight to RGB, so that no wide layer runs at full resolution."""
+    head = nn.ConvTranspose2d(width, 3, 4, stride=2, padding=1)
+    head.weight.data.mul_(0.1)
+    return head
+
+
+class AdaINGenerator(nn.Module):
+    """With a `style_size` of 0 it has no AdaIN layers."""
+
+    def __init__(
+        self,
+        size: int,
+        content_size: int,
+        style_size: int,
+        widths: Sequence[int],
+        hidden: Sequence[int],
+        full_resolution: bool,
+    ) -> None:
+        super().__init__()
+        widths = level_widths(widths, doublings(size) + full_resolution)
+        self.size = size
+        self.start = math.ceil(size / 2 ** doublings(size))
+        self.stem = nn.Sequential(*perceptron(content_size, *hidden, widths[0] * self.start**2))
+        self.convolutions = nn.ModuleList(he(UpConv(*pair)) for pair in pairwise(widths))
+        self.styles = nn.ModuleList(AdaIN(style_size, width) for width in widths[1:] if style_size)
+        self.head = upsampling_head(widths[-1]) if not full_resolution else _wide_head(widths[-1])
+
+    def forward(self, content: Tensor, style: Tensor | None) -> Tensor:
+        start = self.stem(content).unflatten(1, (self.start, self.start, -1))
+        features = channels_last(start.permute(0, 3, 1, 2))
+        for level, convolution in enumerate(self.convolutions):
+            features = F.leaky_relu(convolution(features), SLOPE, inplace=True)
+            if style is not None:
+                features = self.styles[level](features, style)
+        # Linear, since a sigmoid saturates on white backgrounds. Inference clamps.
+        return 0.5 + 0.5 * self.head(features)[..., : self.size, : self.size].float()
+
+
+def _wide_head(width: int) -> nn.Module:
+    narrow = max(width // 4, 1)
+    return nn.Sequential(
+        he(nn.Conv2d(width, narrow, 5, padding=2)),
+        nn.LeakyReLU(SLOPE, inplace=True),
+        he(nn.Conv2d(narrow, 3, 7, padding=3), gain=0.1),
+    )

@@ -1,0 +1,130 @@
+"""Networks from images to codes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unbraid.nn.layers import SLOPE, doublings, he, level_widths, perceptron
+from unbraid.nn.resnet import ResNet18
+from unbraid.settings import Settings, Widths
+
+
+class EncoderSettings(Settings):
+    kind: Literal["strided", "residual", "shallow", "imagenet"] = "strided"
+    """LORD's encoder, OverLORD's Table 6 or Table 7, or a frozen pretrained ResNet-18."""
+    widths: Widths = (24, 48, 96, 128)
+    """Channels, from the finest level to the coarsest. The last is repeated as needed."""
+    full_resolution: bool = False
+    """strided: begin with a 7x7 convolution at the image's own size."""
+    hidden: Widths = (256,)
+    """The layers before the code."""
+    view_size: int = Field(default=96, ge=32, le=512)
+    """imagenet: the side to which images are resized."""
+
+
+class Encoder(nn.Module):
+    """One trunk, with a linear head for each named code."""
+
+    def __init__(self, settings: EncoderSettings, size: int, codes: Mapping[str, int]) -> None:
+        super().__init__()
+        self.trunk, width = _TRUNKS[settings.kind](settings, size)
+        self.heads = nn.ModuleDict({name: nn.Linear(width, codes[name]) for name in codes})
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        features = self.trunk(images)
+        return {name: head(features).float() for name, head in self.heads.items()}
+
+
+class Centre(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return 2 * images - 1
+
+
+class GlobalAverage(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        flat = features.permute(0, 2, 3, 1).flatten(1, 2)
+        return flat.sum(1) / flat.shape[1]
+
+
+class ResidualBlock(nn.Module):
+    """StarGAN v2's pre-activation block, which halves the side."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.first = he(nn.Conv2d(inputs, inputs, 3, padding=1))
+        self.second = he(nn.Conv2d(inputs, outputs, 3, padding=1))
+        same = inputs == outputs
+        self.shortcut = nn.Identity() if same else nn.Conv2d(inputs, outputs, 1, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        change = F.avg_pool2d(self.first(F.leaky_relu(features, SLOPE)), 2)
+        change = self.second(F.leaky_relu(change, SLOPE))
+        return (change + self.shortcut(F.avg_pool2d(features, 2))) / math.sqrt(2)
+
+
+class ImageNetFeatures(nn.Module):
+    """Pooled features of a frozen ResNet-18. Its weights are saved with the model."""
+
+    def __init__(self, view_size: int) -> None:
+        super().__init__()
+        self.view_size = view_size
+        self.backbone = ResNet18().eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.backbone(F.interpolate(images, size=self.view_size, mode="bilinear"))
+        pooled = [level.mean((2, 3)) for level in maps[-2:]]
+        return torch.cat([F.layer_norm(level, level.shape[1:]) for level in pooled], dim=1)
+
+
+def _activated(*convolutions: nn.Conv2d) -> list[nn.Module]:
+    return [layer for conv in convolutions for layer in (he(conv), nn.LeakyReLU(SLOPE, True))]
+
+
+def _finish(layers: Sequence[nn.Module], *sizes: int) -> tuple[nn.Module, int]:
+    return nn.Sequential(*layers, nn.Flatten(), *perceptron(*sizes)), sizes[-1]
+
+
+def _strided(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+    widths = level_widths(settings.widths, doublings(size) + settings.full_resolution)
+    stem = [nn.Conv2d(3, widths[0], 7, padding=3)] if settings.full_resolution else []
+    halvings = [nn.Conv2d(*pair, 4, 2, 1) for pair in pairwise(widths if stem else [3, *widths])]
+    side = size >> doublings(size)
+    layers = [Centre(), *_activated(*stem, *halvings)]
+    return _finish(layers, widths[-1] * side**2, *settings.hidden)
+
+
+def _residual(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+    widths = level_widths(settings.widths, doublings(size) + 1)
+    layers = [
+        Centre(),
+        he(nn.Conv2d(3, widths[0], 3, padding=1)),
+        *(ResidualBlock(*pair) for pair in pairwise(widths)),
+        nn.LeakyReLU(SLOPE),
+        *_activated(nn.Conv2d(widths[-1], settings.hidden[0], size >> doublings(size))),
+    ]
+    return _finish(layers, *settings.hidden)
+
+
+def _shallow(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+    width = settings.widths[0]
+    layers = [
+        Centre(),
+        *_activated(nn.Conv2d(3, width, 3, padding=1)),
+        he(nn.Conv2d(width, width, 3, padding=1)),
+        GlobalAverage(),
+    ]
+    return _finish(layers, width)
+
+
+def _imagenet(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+    features = ImageNetFeatures(settings.view_size)
+    return _finish([features], sum(features.backbone.widths[-2:]), *settings.hidden)
+
+
+_TRUNKS = {"strided": _strided, "residual": _residual, "shallow": _shallow, "imagenet": _imagenet}

@@ -1,0 +1,81 @@
+"""Layers that several networks share."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+SLOPE = 0.2
+_Layer = TypeVar("_Layer", nn.Linear, nn.Conv2d)
+
+
+def he(layer: _Layer, gain: float = 1.0) -> _Layer:
+    """Initialise a layer to keep the variance of leaky-ReLU activations, times `gain`."""
+    nn.init.kaiming_normal_(layer.weight, a=SLOPE)
+    layer.weight.data.mul_(gain)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def perceptron(*sizes: int) -> list[nn.Module]:
+    """Linear layers, each followed by a leaky ReLU."""
+    layers: list[nn.Module] = []
+    for index in range(1, len(sizes)):
+        layers += [he(nn.Linear(sizes[index - 1], sizes[index])), nn.LeakyReLU(SLOPE)]
+    return layers
+
+
+def doublings(size: int) -> int:
+    """How often a side of 4 to 7 pixels is doubled to reach `size`."""
+    return int(math.log2(size / 4))
+
+
+def level_widths(widths: Sequence[int], count: int) -> list[int]:
+    """The first `count` widths, the last repeated as needed."""
+    return [widths[min(level, len(widths) - 1)] for level in range(count)]
+
+
+def channels_last(features: Tensor) -> Tensor:
+    return features.contiguous(memory_format=torch.channels_last)
+
+
+def per_channel(values: Tensor, like: Tensor) -> Tensor:
+    """N x C values, shaped and typed to scale the feature map `like`."""
+    return values[:, :, None, None].to(like.dtype)
+
+
+class UpConv(nn.Conv2d):
+    """Nearest upsampling and a 3x3 convolution, as one transposed convolution: 4/9 of the work."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        padded = F.pad(self.weight.flip(2, 3).transpose(0, 1), (1, 1, 1, 1))
+        rows = padded[:, :, 1:] + padded[:, :, :-1]
+        kernel = channels_last(rows[..., 1:] + rows[..., :-1])
+        return F.conv_transpose2d(features, kernel, self.bias, stride=2, padding=1)
+
+
+class AdaIN(nn.Module):
+    """Normalise each channel over the image, then scale and shift it by the style."""
+
+    def __init__(self, style_size: int, channels: int) -> None:
+        super().__init__()
+        self.affine = nn.Linear(style_size, 2 * channels)
+
+    def forward(self, features: Tensor, style: Tensor) -> Tensor:
+        scale, shift = self.affine(style).chunk(2, dim=1)
+        # Sums over an N x HW x C view keep the gradients channels-last, which `mean`,
+        # `instance_norm` and `group_norm` do not; they are several times slower on a CPU.
+        flat = features.permute(0, 2, 3, 1).flatten(1, 2)
+        pixels = flat.shape[1]
+        centred = flat + flat.sum(1, keepdim=True) / -pixels
+        variance = (centred * centred).sum(1).float() / pixels
+        gain = ((1 + scale) * torch.rsqrt(variance + 1e-5)).to(flat.dtype)
+        styled = centred * gain[:, None] + shift.to(flat.dtype)[:, None]
+        return styled.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)

@@ -1,0 +1,60 @@
+"""ResNet-18 as a list of feature maps."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unbraid.nn.pretrained import IMAGENET_MEAN, IMAGENET_STD, RESNET18, load_weights
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample: nn.Module = nn.Identity()
+        if stride > 1:
+            shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        change = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(features)), inplace=True)))
+        return F.relu(change + self.downsample(features), inplace=True)
+
+
+class ResNet18(nn.Module):
+    """Unlike the libraries' versions it can be narrowed, cut short, and built without imports
+    that take seconds. Its tensors have their names, so it loads their weights."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int = 64, stages: int = 4) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
+        self.register_buffer(
+            "deviation", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False
+        )
+        self.widths = [width, *(width << stage for stage in range(stages))]
+        self.conv1 = nn.Conv2d(3, width, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(width)
+        for stage in range(1, stages + 1):
+            inputs, outputs = self.widths[stage - 1 : stage + 1]
+            first = Block(inputs, outputs, stride=1 if stage == 1 else 2)
+            self.add_module(f"layer{stage}", nn.Sequential(first, Block(outputs, outputs, 1)))
+
+    def load_imagenet(self) -> "ResNet18":
+        """Take the pretrained weights, and freeze them."""
+        load_weights(self, RESNET18)
+        return self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """The stem's output, then each stage's."""
+        features = [F.relu(self.bn1(self.conv1((images - self.mean) / self.deviation)))]
+        current = F.max_pool2d(features[0], 3, 2, 1)
+        for stage in range(1, len(self.widths)):
+            current = self.get_submodule(f"layer{stage}")(current)
+            features.append(current)
+        return features
