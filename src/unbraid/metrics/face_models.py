@@ -36,7 +36,7 @@ class Faces:
 
     @property
     def found(self) -> Array:
-        return np.isfinite(self.landmarks).all(axis=(1, 2))
+        return np.isfinite(self.landmarks[:, 0, 0])
 
 
 class FaceModels:

@@ -148,4 +148,5 @@ def _jackknife(
 
 def _covariance_root(features: Array) -> Array:
     centred = (features - features.mean(axis=0)) / np.sqrt(len(features) - 1)
-    return np.linalg.qr(centred, mode="r") if len(centred) > centred.shape[1] else centred
+    tall = len(centred) > centred.shape[1]
+    return np.asarray(np.linalg.qr(centred, mode="r")) if tall else centred

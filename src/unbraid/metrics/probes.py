@@ -78,8 +78,9 @@ def probe(
     tested = np.isfinite(hits)
     if 2 * tested.sum() < len(targets):
         raise Unavailable(_TOO_FEW)
-    commonest = np.bincount(targets[tested]).argmax()
-    return share(hits[tested], units[tested]), share(targets[tested] == commonest, units[tested])
+    count = int(tested.sum())
+    chance = float(np.bincount(targets[tested]).max() / count)
+    return share(hits[tested], units[tested]), Score(chance, chance, chance, count)
 
 
 def label_leakage(

@@ -74,7 +74,7 @@ def transfer_l1(model: Autoencoder, bed: Testbed) -> Findings:
 
 
 def transfer_lpips(model: Autoencoder, bed: Testbed) -> Findings:
-    cases = draw_cases(bed).first(bed.samples)
+    cases = draw_cases(bed).first(bed.samples // 2)
     errors = _errors(model, bed, cases, bed.lpips.embed, between)
     return _findings("transfer_lpips", "LPIPS", errors, cases, LPIPS_BACKBONE)
 

@@ -1,0 +1,142 @@
+"""The `evaluate` and `compare` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from unbraid.cli.options import Device, Force, Json, Labels, ModelPath, Poses
+from unbraid.errors import UnbraidError
+from unbraid.files import refuse_overwrite
+
+_DATA_HELP = "Images to evaluate on. Default: those that the run held out."
+TrainData = Annotated[
+    Path | None,
+    Option(metavar="DATA", help="Training images, for floors and FID. Default: the run's own."),
+]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAMES",
+        help="Comma-separated: quick (all that need no download), reconstruction, swaps, mirror, "
+        "transfer, probes, translation, faces, or a metric's name. Default: all.",
+    ),
+]
+Seed = Annotated[int, Option(help="Decides the pairs and the splits.")]
+Samples = Annotated[int, Option(help="Images for each metric: more is slower and more exact.")]
+Objects = Annotated[
+    bool | None,
+    Option(
+        "--objects/--categories",
+        help="Whether a class is one object or person, or a kind. Default: judged from the data.",
+        show_default=False,
+    ),
+]
+Faces = Annotated[
+    bool | None,
+    Option(
+        "--faces/--no-faces",
+        help="Whether the images are of human faces. Default: only in a known layout of faces.",
+        show_default=False,
+    ),
+]
+FaceModels = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The folder of dlib's models. Default: $UNBRAID_FACE_MODELS."),
+]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page to this file.")]
+
+
+def evaluate(
+    model: ModelPath,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help=_DATA_HELP)] = None,
+    labels: Labels = None,
+    poses: Poses = None,
+    train_data: TrainData = None,
+    metrics: Metrics = None,
+    seed: Seed = 0,
+    samples: Samples = 256,
+    objects: Objects = None,
+    faces: Faces = None,
+    face_models: FaceModels = None,
+    json: Json = False,
+    report: Report = None,
+    force: Force = False,
+    device: Device = "auto",
+) -> None:
+    """Score a model by every metric that the data allows."""
+    if report:
+        refuse_overwrite(report, force)
+    from unbraid.evaluation import evaluate as evaluation
+    from unbraid.evaluation.tables import summarise
+
+    loaded = evaluation.as_model(model, device)
+    scores = evaluation.evaluate(
+        loaded,
+        data,
+        labels=labels,
+        poses=poses,
+        train_data=train_data,
+        metrics=metrics,
+        seed=seed,
+        samples=samples,
+        objects=objects,
+        faces=faces,
+        face_models=face_models,
+    )
+    echo(scores.to_json() if json else summarise(scores))
+    if report:
+        from unbraid.evaluation.report import write_report
+
+        write_report(report, summarise(scores), [(scores, loaded.run_folder)])
+
+
+def compare(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Run or model folders.")],
+    data: Annotated[Path | None, Option("--data", metavar="DATA", help=_DATA_HELP)] = None,
+    labels: Labels = None,
+    poses: Poses = None,
+    train_data: TrainData = None,
+    metrics: Metrics = None,
+    seed: Seed = 0,
+    samples: Samples = 256,
+    objects: Objects = None,
+    faces: Faces = None,
+    face_models: FaceModels = None,
+    json: Json = False,
+    report: Report = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")] = None,
+    force: Force = False,
+    device: Device = "auto",
+) -> None:
+    """Score several models on the same pairs, pooling runs that differ only in seed."""
+    for path in filter(None, (report, csv)):
+        refuse_overwrite(path, force)
+    if report and csv and report.resolve() == csv.resolve():
+        raise UnbraidError("--report and --csv name the same file. Give each its own.")
+    from unbraid.evaluation import compare as comparing
+    from unbraid.evaluation.tables import summarise_comparison
+
+    comparison = comparing.compare(
+        models,
+        data,
+        labels=labels,
+        poses=poses,
+        train_data=train_data,
+        metrics=metrics,
+        seed=seed,
+        samples=samples,
+        objects=objects,
+        faces=faces,
+        face_models=face_models,
+        device=device,
+    )
+    echo(comparison.to_json() if json else summarise_comparison(comparison))
+    if csv:
+        comparison.write_csv(csv)
+    if report:
+        from unbraid.evaluation.report import write_report
+
+        folders = [model.run_folder for entry in comparison.entries for model in entry.models]
+        runs = list(zip(comparison.runs, folders, strict=True))
+        write_report(report, summarise_comparison(comparison), runs)
