@@ -1,4 +1,4 @@
-"""The one exception that a user's mistake raises."""
+"""The exceptions that users see."""
 
 import difflib
 from collections.abc import Iterable
@@ -14,3 +14,7 @@ def nearest_names(name: str, known: Iterable[str], count: int = 5) -> str:
         known, key=lambda other: -difflib.SequenceMatcher(None, name.lower(), other.lower()).ratio()
     )
     return ", ".join(f"'{other}'" for other in by_likeness[:count])
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was asked to stop, and has saved. The message says how to go on."""

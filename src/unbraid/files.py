@@ -41,3 +41,18 @@ def refuse_overwrite(path: Path, force: bool) -> None:
 def spreadsheet_text(text: str) -> str:
     """Keep a user's text from being run as a formula when a CSV file is opened."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether `folder` is absent, or holds only what a file browser or a killed start leaves."""
+    if not folder.is_dir():
+        return not folder.exists()
+    litter = (OUTPUT_MARKER, ".lock", ".DS_Store", "Thumbs.db", "desktop.ini")
+    return all(
+        entry.name in litter or entry.name.startswith(".partial-") for entry in folder.iterdir()
+    )
+
+
+def require_suffix(path: Path, suffix: str) -> None:
+    if path.suffix.lower() != suffix:
+        raise UnbraidError(f"This command writes a {suffix} file. Give {path} that ending.")

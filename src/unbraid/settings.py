@@ -1,9 +1,11 @@
 """The base of every typed group of settings."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from unbraid.errors import UnbraidError
 
 # Bounded, so that no file of settings can ask for a network without end.
 Width = Annotated[int, Field(ge=1, le=4096)]
@@ -18,6 +20,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+
+S = TypeVar("S", bound=Settings)
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -43,3 +48,17 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
             place = place[table]
         place[name] = value
     return nested
+
+
+def validate(kind: type[S], values: Any, where: str) -> S:
+    """Build settings, or fail with one message that names every wrong one."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, fault['loc']))} is {fault['input']!r:.60} ({fault['msg']})"
+            if fault["type"] != "missing"
+            else f"{'.'.join(map(str, fault['loc']))} is missing"
+            for fault in error.errors()[:5]
+        ]
+        raise UnbraidError(f"{where}: {'; '.join(faults)}.") from None

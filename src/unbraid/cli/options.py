@@ -19,3 +19,19 @@ Poses = Annotated[
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Overwrite existing output files.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
+
+Method = Annotated[
+    str | None, Option(help="dismo, lord or overlord. Default: the best for the labels.")
+]
+Preset = Annotated[
+    str | None, Option(help="tiny, small, base or paper. Default: what suits the device.")
+]
+Size = Annotated[int | None, Option(metavar="PIXELS", help="The side of the model's images.")]
+Holdout = Annotated[
+    float | None, Option(metavar="FRACTION", help="The share to keep out of training.")
+]
+SplitSeed = Annotated[int | None, Option(help="Decides which images are held out.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="TOML, or a run's config.json.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]

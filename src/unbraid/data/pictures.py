@@ -1,6 +1,7 @@
 """Laying images out, and saving them."""
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
@@ -52,3 +53,18 @@ def save_picture(image: Tensor, path: Path) -> None:
     """Write a 3 x H x W image as a PNG file."""
     with atomic_write(path) as partial:
         partial.write_bytes(png_bytes(image))
+
+
+def save_animation(frames: Iterable[Tensor], path: Path, milliseconds: int = 120) -> None:
+    """Write 3 x H x W frames as a looping GIF file."""
+    pictures = map(to_pil, frames)
+    with atomic_write(path) as partial:
+        next(pictures).save(
+            partial,
+            format="GIF",
+            save_all=True,
+            append_images=pictures,
+            duration=milliseconds,
+            loop=0,
+            comment=PNG_SIGNATURE[1],
+        )

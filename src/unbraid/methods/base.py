@@ -40,6 +40,7 @@ class Method(nn.Module, ABC, Generic[S]):
     """For each preset, the settings that differ from the defaults."""
     paper_epochs: ClassVar[int]
     """The published length of training, over all stages."""
+    paper_size: ClassVar[int] = 64
     needs_labels: ClassVar[bool] = False
 
     def __init__(self, settings: S, size: int) -> None:
@@ -59,8 +60,8 @@ class Method(nn.Module, ABC, Generic[S]):
         """Add the code tables, losses and discriminators for training on `data`."""
 
     @abstractmethod
-    def adopt(self, codes: Codes, indices: Tensor) -> None:
-        """Start these training images from the codes that a trained model gave them."""
+    def adopt(self, codes: Codes) -> None:
+        """Start the training images from the codes that a trained model gave them."""
 
     @abstractmethod
     def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:

@@ -68,7 +68,11 @@ class DismoGenerator(nn.Module):
         super().__init__()
         content, style = settings.content_size, settings.style_size
         self.module = settings.module
-        self.affine = nn.Linear(style, 2 * content) if self.module == "single" or settings.input_affine else None
+        self.affine = (
+            nn.Linear(style, 2 * content)
+            if self.module == "single" or settings.input_affine
+            else None
+        )
         inputs = {
             "multiple": (content, style),
             "single": (content, 0),
@@ -94,7 +98,12 @@ class Dismo(LatentMethod[DismoSettings]):
     code_distance = staticmethod(F.l1_loss)  # Eq. 8
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": presets.TINY
-        | {"style_size": 16, "instance.weight": 0.01, "instance.width": 4, "instance.batch_size": 8},
+        | {
+            "style_size": 16,
+            "instance.weight": 0.01,
+            "instance.width": 4,
+            "instance.batch_size": 8,
+        },
         "small": {},
         "base": presets.BASE,
         "paper": presets.LORD_PAPER
@@ -126,9 +135,9 @@ class Dismo(LatentMethod[DismoSettings]):
         if settings.instance.weight:
             self.instances = InstanceDiscrimination(len(data), settings.instance.width)
 
-    def adopt(self, codes: Codes, indices: Tensor) -> None:
-        self.content_table.codes[indices] = codes.content
-        self.style_table.codes[indices] = codes.appearance()
+    def adopt(self, codes: Codes) -> None:
+        self.content_table.codes.copy_(codes.content)
+        self.style_table.codes.copy_(codes.appearance())
 
     def learned_codes(self, batch: Batch) -> Codes:
         content = project(self.content_table(batch.indices), self.settings.prior)

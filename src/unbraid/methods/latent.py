@@ -144,13 +144,10 @@ class LatentMethod(Method[S]):
         updates = [*self.code_updates(warm), Update(self.imitate, follow, codes.encoders_every)]
         fit = Update(self.imitate, encoders.optimiser({self.encoders: encoders.rate}))
         return [
-            Stage("codes", epoch, codes.batch_size, updates, watch=self.watch),
+            Stage("codes", epoch, codes.batch_size, updates, codes=self.learned_codes),
             Stage("encoders", epoch, encoders.batch_size, [fit]),
             *self._synthesis(epoch),
         ]
-
-    def watch(self) -> dict[str, float]:
-        return {}
 
     def imitate(self, batch: Batch) -> Losses:
         """DisMo's Eq. 8, and the second half of OverLORD's Eq. 6."""

@@ -49,12 +49,12 @@ class ClassSupervised(LatentMethod[S]):
         self.content_table = CodeTable(len(data), self.settings.content_size)
         self.label_table = CodeTable(len(data.classes), self.settings.label_size)
 
-    def adopt(self, codes: Codes, indices: Tensor) -> None:
-        assert self.labels is not None and codes.label is not None
-        labels = torch.from_numpy(self.labels)[indices]
-        sums = torch.zeros_like(self.label_table.codes).index_add_(0, labels, codes.label)
-        self.label_table.codes[labels] = sums[labels] / labels.bincount()[labels, None]
-        self.content_table.codes[indices] = codes.content
+    def adopt(self, codes: Codes) -> None:
+        assert codes.label is not None
+        labels = torch.as_tensor(self.labels, device=codes.label.device)
+        means = self.label_table.codes.zero_().index_add_(0, labels, codes.label)
+        means /= labels.bincount()[:, None]
+        self.content_table.codes.copy_(codes.content)
 
     def learned_codes(self, batch: Batch) -> Codes:
         return Codes(self.content_table(batch.indices), label=self.label_table(batch.labels))

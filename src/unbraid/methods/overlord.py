@@ -9,12 +9,12 @@ from torch import Tensor
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.data.splits import classes_are_fine
+from unbraid.losses.reconstruction import ReconstructionSettings
 from unbraid.methods import presets
 from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.latent import CodesSettings, StageSettings, StyledByRest, SynthesisSettings
 from unbraid.methods.lord import ClassSupervised, LordSettings
 from unbraid.methods.stage import Batch, Losses, Update
-from unbraid.losses.reconstruction import ReconstructionSettings
 from unbraid.nn.augment import Transform
 from unbraid.nn.encoders import Encoder, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
@@ -36,12 +36,20 @@ class OverlordSettings(LordSettings):
     label_encoder: EncoderSettings | None = None
     """X"""
     generator: GeneratorSettings = GeneratorSettings(kind="stylegan2")
-    loss: ReconstructionSettings = ReconstructionSettings(backbone="resnet18", depth=3, perceptual=0.3)
+    loss: ReconstructionSettings = ReconstructionSettings(
+        backbone="resnet18", depth=3, perceptual=0.3
+    )
     content_penalty: Weight = 1e-3
     codes: CodesSettings = CodesSettings(batch_size=16, rate=1e-2)
     encoders: StageSettings = StageSettings(share=0.15)
     synthesis: SynthesisSettings = SynthesisSettings(
-        share=0.5, batch_size=16, rate=3e-3, momentum=0.0, final_share=1, average=0.99, code_weight=1
+        share=0.5,
+        batch_size=16,
+        rate=3e-3,
+        momentum=0.0,
+        final_share=1,
+        average=0.99,
+        code_weight=1,
     )
     adversarial: AdversarialSettings = AdversarialSettings(weight=0.1)
 
@@ -62,6 +70,7 @@ class Overlord(ClassSupervised[OverlordSettings]):
     name = "overlord"
     settings_type = OverlordSettings
     paper_epochs = 300
+    paper_size = 256
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": presets.TINY
         | {

@@ -15,7 +15,7 @@ def affordable_images(
     random = np.random.default_rng(0)
     order = random.permutation(count)
     if labels is not None:
-        rank = _rank_in_class(labels[order])
+        rank = rank_in_class(labels[order])
         if classes_are_fine(labels):
             # A class teaches what it shares only through several of its images, so classes
             # take turns to add 16.
@@ -33,7 +33,8 @@ def balanced(images: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np
     return np.repeat(images, repeats.round().astype(np.int64))
 
 
-def _rank_in_class(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+def rank_in_class(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each entry, how many of its class come before it."""
     by_class = np.argsort(labels, kind="stable")
     rank = np.empty_like(labels)
     rank[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from unbraid.codes import Codes
+
 Losses = dict[str, Tensor]
 
 
@@ -51,5 +53,5 @@ class Stage:
     updates: list[Update]
     on_start: Callable[[], object] | None = None
     after_step: Callable[[], object] | None = None
-    watch: Callable[[], dict[str, float]] | None = None
-    """Figures to log now and then, such as leakage."""
+    codes: Callable[[Batch], Codes] | None = None
+    """The codes that the stage is learning, where they are not yet the encoders'."""

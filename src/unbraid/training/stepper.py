@@ -13,7 +13,7 @@ from unbraid.training.batches import BatchBuffer, Order
 from unbraid.training.optimisers import Adam
 
 StepLosses = tuple[list[str], Tensor]
-_EAGER_STEPS = 2
+EAGER_STEPS = 2
 
 
 def derive_seed(*numbers: int) -> int:
@@ -80,7 +80,7 @@ class Stepper:
     def _replay(self, due: tuple[bool, ...], stream: torch.cuda.Stream) -> StepLosses:
         """Launching a step's kernels one by one takes longer than running them, so each set of
         updates is recorded as a CUDA graph, after a few eager steps have warmed it up."""
-        if self.eager_runs[due] < _EAGER_STEPS:
+        if self.eager_runs[due] < EAGER_STEPS:
             self.eager_runs[due] += 1
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):

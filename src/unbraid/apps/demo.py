@@ -1,0 +1,46 @@
+"""A first result with nothing to download: chairs that we draw ourselves."""
+
+from pathlib import Path
+
+import torch
+
+from unbraid.api import train
+from unbraid.console import say
+from unbraid.data.chairs import render_chairs, write_chairs
+from unbraid.data.imageset import to_float
+from unbraid.data.pictures import save_picture, swap_grid
+from unbraid.errors import UnbraidError
+from unbraid.files import OUTPUT_MARKER, is_vacant
+
+MINUTES = 2.25
+_CHAIRS, _HOLDOUT, _SIZE = 132, 0.09, 64
+_COLUMNS, _ROWS = 8, 6
+
+
+def run_demo(out: Path, steps: int | None = None, device: str = "auto") -> Path:
+    """Train in `out`, and return the swap grid of chairs that the model has never seen."""
+    chairs, grid = out / "chairs", out / "grid.png"
+    if not is_vacant(out) and not ((out / OUTPUT_MARKER).exists() and chairs.is_dir()):
+        raise UnbraidError(f"{out} already holds something else. Give --out a new or empty folder.")
+    if not chairs.is_dir():
+        say(f"Drawing {_CHAIRS} chairs from all sides, into {chairs}.")
+        partial = out / ".partial-chairs"
+        write_chairs(partial, _CHAIRS, _SIZE, azimuths=12, elevations=(20,))
+        (out / OUTPUT_MARKER).touch()
+        partial.rename(chairs)
+    model = train(
+        chairs,
+        out / "run",
+        method="lord",
+        preset="small",
+        minutes=None if steps else MINUTES,
+        steps=steps,
+        holdout=_HOLDOUT,
+        device=device,
+    )
+    count = _COLUMNS + _ROWS
+    azimuths = [30 * column for column in (0, 1, 2, 3, 5, 7, 9, 11)] + [30, 330] * (_ROWS // 2)
+    unseen = render_chairs(range(_CHAIRS, _CHAIRS + count), azimuths, [20] * count, _SIZE)
+    images = to_float(torch.from_numpy(unseen))
+    save_picture(swap_grid(model, images[:_COLUMNS], images[_COLUMNS:]), grid)
+    return grid

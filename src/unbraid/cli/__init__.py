@@ -1,0 +1,64 @@
+"""The command line. It imports PyTorch only inside a command, so that --help is quick."""
+
+import functools
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from unbraid.cli.cache import cache
+from unbraid.cli.evaluate import compare, evaluate
+from unbraid.cli.inference import encode, grid, translate
+from unbraid.cli.training import demo, inspect, train
+from unbraid.errors import UnbraidError
+from unbraid.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Separate content from style and class in images, and recombine them."""
+
+
+def _with_messages(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        try:
+            command(**options)
+        except (UnbraidError, OSError) as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(1) from None
+        except KeyboardInterrupt as stop:
+            typer.echo(str(stop) or "Stopped. Run the same command again to resume.", err=True)
+            raise typer.Exit(130) from None
+
+    return run
+
+
+for _command in (demo, inspect, train, translate, grid, encode, evaluate, compare, cache):
+    app.command()(_with_messages(_command))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A name that the terminal cannot show must not end the command.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="unbraid")

@@ -1,0 +1,113 @@
+"""The `demo`, `inspect` and `train` commands."""
+
+import json as json_module
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+from unbraid.cli import options as o
+from unbraid.files import refuse_overwrite, require_suffix
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where to work.")] = Path("unbraid-demo"),
+    steps: Annotated[int | None, Option(help="Train this many steps, not by the clock.")] = None,
+    device: o.Device = "auto",
+) -> None:
+    """Train on built-in chairs, and draw a swap grid. Under three minutes, with no download."""
+    from unbraid.apps.demo import run_demo
+
+    grid = run_demo(out, steps, device)
+    echo(f"Open {grid}: the pose follows the top row, and the chair the left column.")
+
+
+def inspect(
+    data: o.Data,
+    labels: o.Labels = None,
+    poses: o.Poses = None,
+    method: o.Method = None,
+    preset: o.Preset = None,
+    size: o.Size = None,
+    holdout: o.Holdout = None,
+    split_seed: o.SplitSeed = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.png", help="The contact sheet. Default: in the cache.")
+    ] = None,
+    json: o.Json = False,
+    force: o.Force = False,
+    device: o.Device = "auto",
+) -> None:
+    """Show what train would learn from, and with which settings."""
+    if out:
+        require_suffix(out, ".png")
+        refuse_overwrite(out, force)
+    from unbraid.apps.inspection import describe, inspect_data
+    from unbraid.data.cache import packs_folder
+    from unbraid.hardware import choose_device
+    from unbraid.training.options import gather
+
+    flags = {
+        "labels": labels,
+        "poses": poses,
+        "method": method,
+        "preset": preset,
+        "size": size,
+        "holdout": holdout,
+        "split_seed": split_seed,
+    }
+    sheet = out or packs_folder().parent / "contact-sheet.png"
+    found = inspect_data(
+        data, gather(flags, config, assignments or []), choose_device(device), sheet
+    )
+    echo(json_module.dumps(found, indent=2) if json else describe(found))
+
+
+def train(
+    data: o.Data,
+    out: Annotated[Path, Option(metavar="RUN", help="The run folder.")],
+    method: o.Method = None,
+    labels: o.Labels = None,
+    poses: o.Poses = None,
+    preset: o.Preset = None,
+    size: o.Size = None,
+    minutes: Annotated[float | None, Option(help="The time for all stages together.")] = None,
+    steps: Annotated[int | None, Option(help="The steps of all stages together.")] = None,
+    seed: Annotated[int | None, Option(help="Decides the start, the order and the noise.")] = None,
+    device: o.Device = "auto",
+    holdout: o.Holdout = None,
+    split_seed: o.SplitSeed = None,
+    config: o.Config = None,
+    assignments: o.Set = None,
+    from_model: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model.")
+    ] = None,
+    extend: Annotated[
+        bool, Option("--extend", help="Train a finished run on, to a larger --steps or --minutes.")
+    ] = False,
+) -> None:
+    """Train a model. The same command resumes an unfinished run."""
+    from unbraid import api
+
+    api.train(
+        data,
+        out,
+        method=method,
+        labels=labels,
+        poses=poses,
+        preset=preset,
+        size=size,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        device=device,
+        holdout=holdout,
+        split_seed=split_seed,
+        config=config,
+        set=assignments,
+        from_model=from_model,
+        extend=extend,
+    )
+    echo(out / "model")

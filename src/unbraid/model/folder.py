@@ -1,0 +1,119 @@
+"""The model folder: see docs/formats.md."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from unbraid.codes import CODE_NAMES, Codes
+from unbraid.data.framing import Framing
+from unbraid.errors import UnbraidError
+from unbraid.methods import method_named
+from unbraid.methods.base import Method
+from unbraid.model.library import Library
+from unbraid.settings import Settings, validate
+from unbraid.storage import (
+    FORMAT_VERSION,
+    check_version,
+    part,
+    read_document,
+    read_tensors,
+    same_shapes,
+    under,
+    write_json,
+    write_tensors,
+    write_text,
+)
+
+CONFIG, WEIGHTS, MODEL_FOLDER = "config.json", "model.safetensors", "model"
+
+
+class ModelConfig(Settings):
+    format_version: int = FORMAT_VERSION
+    versions: dict[str, str]
+    method: str
+    preset: str
+    framing: Framing
+    settings: dict[str, Any]
+    classes: tuple[str, ...]
+    seed: int
+    steps: int = Field(ge=0)
+    """Steps taken. Fewer than `planned_steps` in the model of an unfinished run."""
+    planned_steps: int
+    minutes: float | None
+    data_fingerprint: str
+    holdout: float
+    split_seed: int
+
+
+def find_model(path: Path) -> Path:
+    """The model folder that `path` is or holds."""
+    if (path / MODEL_FOLDER).is_dir():
+        return path / MODEL_FOLDER
+    if (path / WEIGHTS).exists() or (path / CONFIG).exists():
+        return path
+    cause = "holds no model" if path.exists() else "does not exist"
+    raise UnbraidError(f"{path} {cause}. Name the --out folder of `unbraid train`, or its model/.")
+
+
+def write_model(
+    folder: Path, config: ModelConfig, networks: Mapping[str, Tensor], library: Library
+) -> None:
+    write_tensors(folder / WEIGHTS, under("networks", networks) | under("kept", library.tensors()))
+    write_text(folder / "README.md", _card(config))
+    write_json(folder / CONFIG, config.model_dump(mode="json"))
+
+
+def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], Library]:
+    document = read_document(folder / CONFIG)
+    check_version(document, folder / CONFIG)
+    tensors, _ = read_tensors(folder / WEIGHTS)
+    damaged = f"{folder / CONFIG} is damaged"
+    config = validate(ModelConfig, document, damaged)
+    kind = method_named(config.method)
+    settings = validate(kind.settings_type, config.settings, damaged)
+    networks, kept = part("networks", tensors), part("kept", tensors)
+    # Shapes are checked without memory first, so a config cannot ask for more than the file holds.
+    with torch.device("meta"):
+        expected = kind(settings, config.framing.size).state_dict()
+    if (
+        not same_shapes(expected, networks)
+        or not kept.keys() >= {"content", "classes", "hashes"}
+        or kept["classes"].unique().tolist() != (list(range(len(config.classes))) or [-1])
+    ):
+        raise UnbraidError(f"{damaged}: it does not describe {WEIGHTS}. Restore both from a copy.")
+    with torch.random.fork_rng(devices=[]):
+        method = kind(settings, config.framing.size)
+    method.load_state_dict(networks)
+    samples = Codes(**{name: kept[name] for name in CODE_NAMES if name in kept})
+    return config, method, Library(samples, kept["classes"], kept["hashes"])
+
+
+def _card(config: ModelConfig) -> str:
+    size = config.framing.size
+    return f"""\
+# An unbraid model
+
+It separates the content of an image (pose, layout) from the rest, and recombines them.
+
+| | |
+| --- | --- |
+| Method | {config.method}, preset {config.preset} |
+| Images | {size} x {size} pixels, fitted by {config.framing.fit} |
+| Classes | {len(config.classes)}, named in `config.json` |
+| Training | {config.steps} of {config.planned_steps} steps, seed {config.seed} |
+| Data fingerprint | {config.data_fingerprint} |
+
+```python
+import unbraid
+
+model = unbraid.load("path/to/this/folder")
+images = model.translate(content="a.jpg", style="b.jpg")
+```
+
+It works on images like those it was trained on. It holds none of them, but it can draw close
+likenesses of some, so their licence and the consent of any people in them apply to it too.
+"""

@@ -1,0 +1,26 @@
+"""Finding a run's data again."""
+
+from pathlib import Path
+
+from unbraid.data.dataset import Dataset, DataSettings, open_dataset
+from unbraid.data.framing import Framing
+from unbraid.errors import UnbraidError
+from unbraid.model.folder import CONFIG
+from unbraid.settings import validate
+from unbraid.storage import read_document
+
+
+def reopen_data(run: Path, framing: Framing, fingerprint: str) -> Dataset | None:
+    """The run's data with its split, or None if the data is gone."""
+    recorded = read_document(run / CONFIG)
+    path = Path(str(recorded.get("data_path")))
+    if not path.exists():
+        return None
+    settings = validate(DataSettings, recorded.get("data"), f"{run / CONFIG} is damaged")
+    dataset = open_dataset(path, framing, settings)
+    if dataset.fingerprint != fingerprint:
+        raise UnbraidError(
+            f"{path} has changed since {run} was trained on it, so its split is lost. "
+            "Restore it, or name the images to use."
+        )
+    return dataset

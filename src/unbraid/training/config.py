@@ -1,0 +1,60 @@
+"""RUN/config.json: every setting of a run, resolved."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from unbraid.data.dataset import DataSettings
+from unbraid.data.framing import Framing
+from unbraid.hardware import Precision
+from unbraid.methods import method_named
+from unbraid.methods.base import MethodSettings
+from unbraid.settings import Settings, validate
+from unbraid.storage import FORMAT_VERSION
+
+Preset = Literal["tiny", "small", "base", "paper"]
+MOST_STEPS = 10**9
+
+
+class Runtime(Settings):
+    """These may change when a run is resumed."""
+
+    precision: Precision = "auto"
+    """auto takes bf16 where the hardware has it."""
+    checkpoint_seconds: float = Field(default=60.0, ge=0)
+    """Time between checkpoints."""
+    leakage_points: int = Field(default=0, ge=0, le=1000)
+    """How often to log the label-from-content probe while codes are being learned."""
+
+
+class Request(Settings):
+    """What a user can ask for."""
+
+    method: str
+    preset: Preset
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    minutes: float | None = Field(default=None, gt=0, le=10**6)
+    steps: int | None = Field(default=None, ge=1, le=MOST_STEPS)
+    """Over all stages. With `minutes`, the number that they were converted to."""
+    start_from: str | None = None
+    framing: Framing
+    data: DataSettings
+    runtime: Runtime
+    settings: dict[str, Any]
+    """The method's."""
+
+    def method_settings(self) -> MethodSettings:
+        return validate(method_named(self.method).settings_type, self.settings, "Bad setting")
+
+
+class RunConfig(Request):
+    format_version: int = FORMAT_VERSION
+    versions: dict[str, str]
+    data_path: str
+    data_fingerprint: str
+    rounds: list[dict[str, Annotated[int, Field(ge=0, le=MOST_STEPS)]]] = Field(min_length=1)
+    """Each stage's steps. Every --extend adds a round."""
+
+    @property
+    def total(self) -> int:
+        return sum(sum(stages.values()) for stages in self.rounds)

@@ -1,0 +1,91 @@
+"""What a run shows of itself: metrics.jsonl, previews and a line of progress."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+from rich.progress import Progress
+
+from unbraid.console import console, say
+from unbraid.data.imageset import ImageSet
+from unbraid.data.pictures import save_picture, swap_grid
+from unbraid.methods.stage import Batch, Stage
+from unbraid.training.state import RunState
+from unbraid.training.stepper import StepLosses
+
+_LOG_LINES, _MOST_STEPS_A_LINE, _PREVIEWS, _PROBED_IMAGES = 50, 50, 10, 2048
+
+
+class Monitor:
+    def __init__(self, state: RunState, shown: ImageSet, bar: Progress) -> None:
+        self.state, self.bar, total = state, bar, state.config.total
+        chosen = shown.images(np.random.default_rng(0).permutation(len(shown))[:14])
+        self.contents, self.styles = chosen[:8], chosen[-6:]
+        self.log_every = min(max(total // _LOG_LINES, 1), _MOST_STEPS_A_LINE)
+        self.preview_every = max(total // _PREVIEWS, 10)
+        self.task = bar.add_task("", total=total, completed=state.step)
+        self.unread: list[StepLosses] = []
+        self.logged_at = self.started_at = time.perf_counter()
+        self.first_step = state.step
+
+    def after_step(self, stage: Stage, losses: StepLosses, done: int, steps: int) -> None:
+        """`done` of the stage's `steps` are now taken."""
+        step, points = self.state.step, self.state.config.runtime.leakage_points
+        self.unread.append(losses)
+        self.bar.update(self.task, description=stage.name, completed=step)
+        probing = points and (done == 1 or done * points // steps > (done - 1) * points // steps)
+        if step % self.log_every == 0 or done == steps or probing:
+            self.flush(stage, bool(probing))
+        if step % self.preview_every == 0 or done == steps:
+            self._preview(stage)
+
+    def flush(self, stage: Stage, probing: bool = False) -> None:
+        """Read the losses from the device, check them, and log their means."""
+        if not self.unread:
+            return
+        names = [name for names, _ in self.unread for name in names]
+        values = torch.cat([values for _, values in self.unread]).cpu().numpy()
+        for position in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise self.state.diverged(f"The loss '{names[position]}' of stage '{stage.name}' is")
+        images = len(self.unread) * stage.batch_size
+        line: dict[str, Any] = {
+            "stage": stage.name,
+            "step": self.state.step,
+            "images_per_second": round(images / (time.perf_counter() - self.logged_at), 2),
+            "losses": {
+                name: float(values[np.array(names) == name].mean(dtype=float))
+                for name in dict.fromkeys(names)
+            },
+        }
+        if probing and (leakage := self._leakage(stage)):
+            line["leakage"] = {"label_from_content": leakage[0], "chance": leakage[1]}
+        self.state.folder.log(line)
+        self.unread, self.logged_at = [], time.perf_counter()
+
+    def _preview(self, stage: Stage) -> None:
+        step, total = self.state.step, self.state.config.total
+        grid = swap_grid(self.state.coder, self.contents, self.styles)
+        save_picture(grid, self.state.folder.previews / f"{step:08d}-{stage.name}.png")
+        if not console.is_terminal:
+            pace = (time.perf_counter() - self.started_at) / (step - self.first_step)
+            left = timedelta(seconds=round(pace * (total - step)))
+            say(f"{stage.name}: step {step:,} of {total:,}, about {left} left")
+
+    @torch.no_grad()
+    def _leakage(self, stage: Stage) -> tuple[float, float] | None:
+        """OverLORD's Figure 14."""
+        from unbraid.metrics.probes import label_leakage
+
+        data, device = self.state.data, self.state.coder.device
+        if stage.codes is None or data.labels is None:
+            return None
+        rows = np.unique(stage.epoch)
+        rows = np.random.default_rng(0).permutation(rows)[:_PROBED_IMAGES]
+        codes = []
+        for some in np.array_split(rows, 1 + len(rows) // stage.batch_size):
+            indices, labels = torch.tensor(some).to(device), torch.tensor(data.labels[some])
+            batch = Batch(indices, data.images(some).to(device), labels.to(device), torch.ones(()))
+            codes.append(stage.codes(batch).content.cpu())
+        return label_leakage(torch.cat(codes), data.labels[rows], data.hashes[rows])

@@ -1,0 +1,211 @@
+"""From flags, --set and --config to a resolved request, and the data that it names."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import torch
+
+from unbraid.data.dataset import Dataset, DataSettings, open_dataset
+from unbraid.data.framing import Framing
+from unbraid.data.splits import classes_are_fine
+from unbraid.errors import UnbraidError, nearest_names
+from unbraid.methods import METHODS, method_named
+from unbraid.model import Model
+from unbraid.settings import flatten, nest, validate
+from unbraid.storage import check_version, read_document
+from unbraid.training.config import Preset, Request, RunConfig, Runtime
+
+Options = dict[str, Any]
+"""Dotted keys of `Request`."""
+
+BUDGET = ("minutes", "steps")
+_SIZES = {"tiny": 32, "small": 64, "base": 128}
+_BUDGETS = {"tiny": {"steps": 40}, "small": {"minutes": 10}, "base": {"minutes": 60}, "paper": {}}
+_FLAGS = {
+    "size": "framing.size",
+    "labels": "data.labels",
+    "poses": "data.poses",
+    "holdout": "data.holdout",
+    "split_seed": "data.split_seed",
+    "split-seed": "data.split_seed",
+    "from": "start_from",
+}
+_FEWEST_IMAGES = 2
+
+
+def gather(
+    flags: Mapping[str, Any], config: Path | None, assignments: Mapping[str, Any] | Iterable[str]
+) -> Options:
+    """What the user gave. Flags override --set, which overrides --config."""
+    given: Options = {}
+    for source in (_read_config(config) if config else {}, _parse(assignments), flags):
+        layer = {_full_key(key): value for key, value in flatten(source).items()}
+        layer = {key: value for key, value in layer.items() if value is not None}
+        if all(key in layer for key in BUDGET):
+            raise UnbraidError("Give either --minutes or --steps, not both.")
+        given = _overlay(given, layer)
+    for key in ("data.labels", "data.poses"):
+        if key in given:
+            given[key] = _absolute_table(str(given[key]))
+    if "start_from" in given:
+        given["start_from"] = str(Path(str(given["start_from"])).expanduser().resolve())
+    return given
+
+
+def as_options(request: Request) -> Options:
+    """The options that ask for `request` again."""
+    options = flatten(request.model_dump(mode="json", include=set(Request.model_fields)))
+    del options["steps" if request.minutes else "minutes"]
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def inherited(parent: Model) -> Options:
+    """What fine-tuning takes from the model that it starts from."""
+    config = parent.config.model_dump(include={"method", "preset", "framing", "settings"})
+    return {key: value for key, value in flatten(config).items() if value is not None}
+
+
+def resolve(
+    data: Path, given: Options, device: torch.device, defaults: Options | None = None
+) -> tuple[Request, Dataset]:
+    """Fill in what was not given, from `defaults` and then by the device and the data."""
+    options = _overlay(defaults or {}, given)
+    preset = options.setdefault("preset", "base" if device.type == "cuda" else "small")
+    if preset not in get_args(Preset):
+        raise UnbraidError(f"There is no preset '{preset}'. Choose from: {', '.join(_BUDGETS)}.")
+    _check_names(
+        options, [method_named(options["method"]).name] if "method" in options else METHODS
+    )
+    if not any(key in options for key in BUDGET):
+        options |= _BUDGETS[preset]
+
+    request = _complete({"method": "dismo"} | options, checked="method" in options)
+    dataset = open_dataset(data, request.framing, request.data)
+    if "method" not in options:
+        options["method"] = _best_method(dataset)
+        _check_names(options, [options["method"]])
+        request = _complete(options, checked=True)
+        if request.framing.size != dataset.framing.size:
+            dataset = open_dataset(data, request.framing, request.data)
+    dataset = _trainable(data, dataset, request)
+    settings = request.method_settings().for_labels(dataset.train.labels)
+    resolved = {"framing": dataset.framing, "settings": settings.model_dump(mode="json")}
+    return request.model_copy(update=resolved), dataset
+
+
+def differences(stored: RunConfig, request: Request, keys: Iterable[str]) -> list[str]:
+    """How `request` departs from a run in those of `keys` that decide its result."""
+    then, now = as_options(stored), as_options(request)
+    if "steps" in now:
+        then["steps"] = stored.total
+        then.pop("minutes", None)
+    # Label tables may move: the data's fingerprint covers what they say.
+    free = ("runtime.", "data.labels", "data.poses")
+    return [
+        f"{key.removeprefix('settings.')} was {then.get(key, 'not set')}, "
+        f"and is now {now.get(key, 'not set')}"
+        for key in sorted(set(keys))
+        if then.get(key) != now.get(key) and not key.startswith(free)
+    ]
+
+
+def _overlay(lower: Options, upper: Options) -> Options:
+    if any(key in upper for key in BUDGET):
+        lower = {key: value for key, value in lower.items() if key not in BUDGET}
+    return lower | upper
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    document = read_document(path.expanduser())
+    if "format_version" not in document:
+        return document
+    check_version(document, path)
+    asked = {key: value for key, value in document.items() if key in Request.model_fields}
+    return asked | {"minutes": None}  # A run is repeated by its steps.
+
+
+def _parse(assignments: Mapping[str, Any] | Iterable[str]) -> Mapping[str, Any]:
+    if isinstance(assignments, Mapping):
+        return assignments
+    parsed = {}
+    for assignment in [assignments] if isinstance(assignments, str) else assignments:
+        key, equals, text = (piece.strip() for piece in assignment.partition("="))
+        if not equals or not key:
+            raise UnbraidError(f"--set {assignment}: write KEY=VALUE, such as content_size=64.")
+        try:
+            parsed[key] = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            parsed[key] = text
+    return parsed
+
+
+def _full_key(key: str) -> str:
+    key = _FLAGS.get(key, key)
+    return key if key.split(".")[0] in Request.model_fields else f"settings.{key}"
+
+
+def _absolute_table(text: str) -> str:
+    """So that the run finds its table again from another working directory."""
+    for name, rest in ((text, ""), (text.rpartition(":")[0], text[text.rfind(":") :])):
+        if name and Path(name).expanduser().is_file():
+            return f"{Path(name).expanduser().resolve()}{rest}"
+    return text
+
+
+def _check_names(options: Options, methods: Iterable[str]) -> None:
+    groups = {"framing": Framing(), "data": DataSettings(), "runtime": Runtime()}
+    known = {*Request.model_fields.keys() - {*groups, "settings"}}
+    known |= {*flatten({name: group.model_dump() for name, group in groups.items()})}
+    known |= {"framing.window.source", "framing.window.side"}
+    for name in methods:
+        known |= {*flatten(METHODS[name].settings_type().model_dump(), "settings.")}
+    for key in sorted(options.keys() - known):
+        name = key.removeprefix("settings.")
+        nearest = nearest_names(name, sorted(other.removeprefix("settings.") for other in known), 3)
+        owner = f" for {options['method']}" if "method" in options else ""
+        raise UnbraidError(f"There is no setting '{name}'{owner}. The nearest are {nearest}.")
+
+
+def _complete(options: Options, checked: bool) -> Request:
+    kind, preset = method_named(options["method"]), options["preset"]
+    defaults = flatten(kind.settings_type().model_dump()) | dict(kind.presets[preset])
+    flat = flatten(defaults, "settings.") | {"framing.size": _SIZES.get(preset, kind.paper_size)}
+    request = validate(Request, {"data": {}, "runtime": {}} | nest(flat | options), "Bad setting")
+    if checked:
+        request.method_settings()
+    return request
+
+
+def _best_method(dataset: Dataset) -> str:
+    labels = dataset.train.labels
+    if labels is None or np.bincount(labels).max(initial=0) < 2:
+        return "dismo"
+    return "lord" if classes_are_fine(labels) else "overlord"
+
+
+def _trainable(path: Path, dataset: Dataset, request: Request) -> Dataset:
+    """Check that the method can learn from the data, and number the trained classes from 0."""
+    train = dataset.train
+    if len(train) < _FEWEST_IMAGES:
+        raise UnbraidError(
+            f"{path} leaves {len(train)} images to train on. At least {_FEWEST_IMAGES} are "
+            "needed, and a few hundred for a useful model."
+        )
+    if train.labels is not None:
+        present, labels = np.unique(train.labels, return_inverse=True)
+        classes = tuple(train.classes[number] for number in present)
+        train = replace(train, classes=classes, labels=labels)
+    elif method_named(request.method).needs_labels:
+        if request.start_from is None or request.data.labels == "none":
+            raise UnbraidError(
+                f"{request.method} needs class labels, and {path} gives none. Put the images in "
+                "one folder a class, or name a table with --labels, or use --method dismo."
+            )
+        # Fine-tuning on one folder adds one class, of that folder's name.
+        name = (path.resolve() / train.names[0]).parent.name
+        train = replace(train, classes=(name,), labels=np.zeros(len(train), np.int64))
+    return replace(dataset, train=train)
