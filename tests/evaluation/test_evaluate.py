@@ -7,11 +7,10 @@ import shutil
 from html.parser import HTMLParser
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 import unbraid
-from unbraid.cli import evaluate as commands
+from unbraid.cli import app
 from unbraid.data.chairs import write_chairs
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.compare import compare
@@ -23,9 +22,6 @@ HOSTILE = '=1+1,"<img src=x onerror=alert(1)>[bold]$x^$\x1b[31m'
 
 
 def run_command(*arguments):
-    app = typer.Typer()
-    app.command()(commands.evaluate)
-    app.command()(commands.compare)
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
@@ -117,8 +113,8 @@ def test_compare_pools_seeds_and_gives_every_model_the_same_pairs(root):
 
 
 def test_compare_does_not_pool_a_run_with_itself_or_with_a_longer_one(root):
-    longer = unbraid.load(root / HOSTILE)
-    longer.steps *= 10
+    options = {"method": "lord", "seed": 2, "preset": "tiny", "size": 32, "holdout": 0.5}
+    longer = unbraid.train(root / "chairs", out=root / "longer", steps=12, **options)
     assert len(compare([root / "b", root / "b", longer], **FEW).entries) == 3
 
 
@@ -159,8 +155,7 @@ def test_hostile_names_stay_text_in_the_table_the_csv_and_the_page(root, tmp_pat
 def test_the_table_shows_floors_and_protocols_and_a_report_is_not_overwritten(root, tmp_path):
     (page := tmp_path / "page.html").write_text("mine")
     arguments = "evaluate", root / "b", "--metrics", "transfer_l1", "--report", page
-    with pytest.raises(UnbraidError, match="--force"):
-        run_command(*arguments)
+    assert CliRunner().invoke(app, list(map(str, arguments))).exit_code == 1
     assert page.read_text() == "mine"
     printed = run_command(*arguments, "--force")
     assert re.search(r"\n  transfer_l1_median +0\.\d{4} +0\.\d{4} to 0\.\d{4} +128\n", printed)

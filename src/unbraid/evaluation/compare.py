@@ -18,9 +18,6 @@ from unbraid.evaluation.scores import Scores
 from unbraid.files import atomic_write, spreadsheet_text
 from unbraid.model import Model
 
-# One budget in minutes gives each run a slightly different number of steps.
-_STEPS_TOLERANCE = 0.2
-
 
 @dataclass(frozen=True)
 class Pooled:
@@ -144,7 +141,6 @@ def differ_only_in_seed(first: Model, second: Model) -> bool:
     return (
         first.seed != second.seed
         and first.recipe == second.recipe
-        and abs(first.steps - second.steps) <= _STEPS_TOLERANCE * max(first.steps, second.steps)
         and np.array_equal(np.unique(first.training_hashes), np.unique(second.training_hashes))
     )
 

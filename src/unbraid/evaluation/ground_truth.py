@@ -1,7 +1,7 @@
 """Which images a model is evaluated on, and which stand for its training images."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,8 @@ from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.metrics.face_models import FACE_MODELS_VARIABLE, FaceModels
 from unbraid.model import Model
+from unbraid.model.folder import CONFIG
+from unbraid.storage import read_document
 
 PathLike = str | os.PathLike[str]
 
@@ -32,6 +34,7 @@ def open_source(
     train_data: PathLike | None,
 ) -> Source:
     notes: list[str] = []
+    labels, poses = (None if given is None else str(given) for given in (labels, poses))
     settings = DataSettings(labels=labels or "auto", poses=poses)
 
     def opened(path: PathLike) -> Dataset:
@@ -55,7 +58,7 @@ def open_source(
         except UnbraidError as error:
             notes.append(f"The run's training images were not used. {error}")
 
-    images = dataset.heldout or dataset.everything
+    images = dataset.everything if dataset.heldout is None else dataset.heldout
     if len(images) < 2:
         raise UnbraidError(
             f"Evaluation needs at least 2 images, and has {len(images)} from {where}. "
@@ -75,7 +78,30 @@ def _own_data(model: Model, labels: str | None, poses: str | None) -> Dataset:
             f"The data that {model.name} was trained on cannot be found. Name the images to "
             "evaluate on: unbraid evaluate MODEL DATA."
         )
-    return dataset
+    if labels is None and poses is None:
+        return dataset
+    assert model.run_folder is not None
+    run = read_document(model.run_folder / CONFIG)
+    settings = DataSettings(
+        labels=labels or run["data"]["labels"], poses=poses or run["data"]["poses"]
+    )
+    relabelled = open_dataset(Path(run["data_path"]), model.framing, settings)
+
+    # The split stays the run's: one drawn from the new labels would test on training images.
+    def same_images(part: ImageSet) -> ImageSet:
+        names = set(part.names)
+        return max(
+            (
+                images.subset([row for row, name in enumerate(images.names) if name in names])
+                for images in (relabelled.train, relabelled.heldout, relabelled.everything)
+                if images is not None
+            ),
+            key=len,
+        )
+
+    heldout = dataset.heldout and same_images(dataset.heldout)
+    train = same_images(dataset.train)
+    return replace(relabelled, everything=train, train=train, heldout=heldout)
 
 
 def open_face_models(folder: PathLike | None) -> FaceModels | None:
