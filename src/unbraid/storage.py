@@ -24,9 +24,7 @@ def read_document(path: Path) -> dict[str, Any]:
     """A JSON file or, under any other suffix, a TOML file."""
     try:
         if path.stat().st_size > MOST_BYTES or not path.is_file():
-            raise UnbraidError(
-                f"{path} is not a file of settings of at most {MOST_BYTES >> 20} MB."
-            )
+            raise UnbraidError(f"{path} is not a text file of at most {MOST_BYTES >> 20} MB.")
         text = path.read_text(encoding="utf-8-sig")
         document = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
     except OSError as error:

@@ -27,9 +27,12 @@ class Capacity(Settings):
     """The share of the stage after which the ramp starts."""
     length: float = Field(default=0.1, gt=0, le=1)
     """The share of the stage that the ramp takes."""
+    ceiling: bool = False
+    """Penalise only a mean square above the capacity, not one below it."""
 
     def at(self, progress: Tensor) -> Tensor:
         return self.maximum * ((progress - self.start) / self.length).clamp(0, 1)
 
     def loss(self, codes: Tensor, progress: Tensor) -> Tensor:
-        return self.weight * (codes.square().mean(1) - self.at(progress)).abs().mean()
+        excess = codes.square().mean(1) - self.at(progress)
+        return self.weight * (excess.relu() if self.ceiling else excess.abs()).mean()

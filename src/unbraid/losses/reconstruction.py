@@ -21,7 +21,7 @@ VGG_TAPS = (3, 8, 13, 20, 30)
 class ReconstructionSettings(Settings):
     pixels: Weight = 1.0
     """Weight of the mean absolute error of the pixels."""
-    edges: Weight = 1.0
+    edges: Weight = 3.0
     """Weight of that of neighbouring pixels' differences, at three scales."""
     backbone: Literal["none", "vgg16", "resnet18"] = "none"
     """The pretrained network of the perceptual loss."""

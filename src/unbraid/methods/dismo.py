@@ -17,7 +17,7 @@ from unbraid.losses.bottlenecks import Capacity, noisy
 from unbraid.losses.instance import InstanceDiscrimination
 from unbraid.losses.priors import Prior, negative_log_likelihood, project
 from unbraid.methods import presets
-from unbraid.methods.latent import LatentMethod, LatentSettings, StageSettings
+from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings, StageSettings
 from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, Update
 from unbraid.nn.layers import perceptron
 from unbraid.nn.tables import CodeTable
@@ -36,28 +36,31 @@ class InstanceSettings(StageSettings):
 
 
 class DismoSettings(LatentSettings):
-    style_size: Width = 64
+    content_size: Width = 128
+    """Dimensions of the content code."""
+    style_size: Width = 32
     """Dimensions of the style code."""
     module: Literal["multiple", "single", "concatenate"] = "multiple"
     """Where style scales and shifts content: at every layer, once before them, or nowhere."""
-    input_affine: bool = False
-    """X"""
     prior: Prior = "instance_norm"
     """The constraint on content codes."""
     prior_weight: Weight = 0.01
     """Weight of the likelihood or discriminator prior."""
-    content_noise: Weight = 1.0
+    content_noise: Weight = 2.7
     """Deviation of the noise on the content code, after its prior."""
-    style_noise: Weight = 1.0
+    style_noise: Weight = 0.3
     """Deviation of the noise on the style code."""
     content_capacity: Capacity = Capacity(weight=0.01, length=0.05)
-    style_capacity: Capacity = Capacity(weight=0.1, start=0.2, length=0.4)
+    style_capacity: Capacity = Capacity(
+        weight=0.3, maximum=0.1, start=0.2, length=0.5, ceiling=True
+    )
     content_rate: Weight = 0.3
     """Learning rate of the content codes."""
-    style_rate: Weight = 0.3
+    style_rate: Weight = 0.1
     """Learning rate of the style codes."""
     instance: InstanceSettings = InstanceSettings(share=0.1, batch_size=64)
-    encoders: StageSettings = StageSettings(share=0.4)
+    codes: CodesSettings = CodesSettings(visits=60)
+    encoders: StageSettings = StageSettings(share=0.25)
 
     def shares(self) -> dict[str, float]:
         return {"instance": self.instance.share if self.instance.weight else 0} | super().shares()
@@ -68,11 +71,7 @@ class DismoGenerator(nn.Module):
         super().__init__()
         content, style = settings.content_size, settings.style_size
         self.module = settings.module
-        self.affine = (
-            nn.Linear(style, 2 * content)
-            if self.module == "single" or settings.input_affine
-            else None
-        )
+        self.affine = nn.Linear(style, 2 * content) if self.module == "single" else None
         inputs = {
             "multiple": (content, style),
             "single": (content, 0),

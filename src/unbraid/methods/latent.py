@@ -34,7 +34,7 @@ class StageSettings(Settings):
     """The stage's relative number of steps. 0 leaves it out."""
     batch_size: int = Field(default=32, ge=2, le=8192)
     """Images a step. Lower it to save memory."""
-    rate: Weight = 1.5e-3
+    rate: Weight = 2e-3
     """The networks' learning rate."""
     final_share: Share = 0.02
     """Rates fall along a cosine to this share of themselves."""
@@ -48,9 +48,11 @@ class StageSettings(Settings):
 class CodesSettings(StageSettings):
     share: float = Field(default=1.0, gt=0)
     """The stage's relative number of steps."""
-    visits: int = Field(default=20, ge=1)
+    rate: Weight = 3e-3
+    """The generator's learning rate."""
+    visits: int = Field(default=30, ge=1)
     """Under a short budget, fit only as many images as can each be seen this often."""
-    encoders_every: int = Field(default=8, ge=1)
+    encoders_every: int = Field(default=16, ge=1)
     """The encoders follow the codes on one step in this many, so an unfinished run can be used."""
 
 

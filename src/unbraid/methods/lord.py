@@ -26,7 +26,7 @@ class LordSettings(LatentSettings):
     """Dimensions of a class's code."""
     content_noise: Weight = 1.0
     """Deviation of the noise on the content code."""
-    content_penalty: Weight = 1e-4
+    content_penalty: Weight = 2e-4
     """Weight of the content code's squared norm."""
     content_rate: Weight = 0.3
     """Learning rate of the content codes."""
@@ -78,6 +78,7 @@ class Lord(ClassSupervised[LordSettings]):
         "paper": presets.LORD_PAPER
         | {
             "label_size": 256,
+            "content_penalty": 1e-4,
             "content_rate": 3e-3 * presets.ROW_RATE_FACTOR,
             "label_rate": 3e-3 * presets.ROW_RATE_FACTOR,
             "encoders.share": 0,

@@ -13,7 +13,7 @@ from unbraid.settings import Settings, Width, Widths
 class GeneratorSettings(Settings):
     kind: Literal["adain", "stylegan2"] = "adain"
     """LORD's generator, or OverLORD's."""
-    widths: Widths = (128, 128, 64, 32, 24, 16)
+    widths: Widths = (96, 96, 48, 32, 16)
     """Channels at 4, 8, 16... pixels. The last is repeated as needed."""
     full_resolution: bool = False
     """Run layers at the image's own size, not only up to half of it."""

@@ -48,6 +48,14 @@ def per_channel(values: Tensor, like: Tensor) -> Tensor:
     return values[:, :, None, None].to(like.dtype)
 
 
+def every_other(features: Tensor) -> Tensor:
+    """The stride of a 1x1 convolution, taken before it.
+
+    PyTorch's own strided 1x1 kernel corrupts memory on CPUs when there are under 8 channels.
+    """
+    return channels_last(features[:, :, ::2, ::2])
+
+
 class UpConv(nn.Conv2d):
     """Nearest upsampling and a 3x3 convolution, as one transposed convolution: 4/9 of the work."""
 

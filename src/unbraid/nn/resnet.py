@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from unbraid.nn.layers import every_other
 from unbraid.nn.pretrained import IMAGENET_MEAN, IMAGENET_STD, RESNET18, load_weights
 
 
@@ -14,14 +15,16 @@ class Block(nn.Module):
         self.bn1 = nn.BatchNorm2d(outputs)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
-        self.downsample: nn.Module = nn.Identity()
+        self.downsample: nn.Module | None = None
         if stride > 1:
-            shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            shortcut = nn.Conv2d(inputs, outputs, 1, bias=False)
             self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
 
     def forward(self, features: Tensor) -> Tensor:
         change = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(features)), inplace=True)))
-        return F.relu(change + self.downsample(features), inplace=True)
+        if self.downsample is not None:
+            features = self.downsample(every_other(features))
+        return F.relu(change + features, inplace=True)
 
 
 class ResNet18(nn.Module):

@@ -8,7 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unbraid.nn.layers import SLOPE, channels_last, doublings, level_widths, per_channel
+from unbraid.nn.layers import (
+    SLOPE,
+    channels_last,
+    doublings,
+    every_other,
+    level_widths,
+    per_channel,
+)
 
 _GAIN = math.sqrt(2)
 
@@ -157,7 +164,7 @@ class DownBlock(nn.Module):
         self.blur, self.shortcut_blur = Blur(inputs, padding=2), Blur(inputs, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        shortcut = self.shortcut(self.shortcut_blur(features), stride=2)
+        shortcut = self.shortcut(every_other(self.shortcut_blur(features)))
         features = F.leaky_relu(self.first(features), SLOPE)
         features = F.leaky_relu(self.second(self.blur(features), stride=2, padding=0), SLOPE)
         return (features + shortcut) / _GAIN

@@ -48,7 +48,7 @@ class RunFolder:
     def locked(self, expected: RunConfig | None) -> Iterator[None]:
         """Be the only trainer here. The system drops the lock when the process dies."""
         busy = UnbraidError(
-            f"Another process is already training in {self.path}. Wait for it, or use another --out."
+            f"Another process is already training in {self.path}. Wait, or use another --out."
         )
         lock = FileLock(self.path / ".lock", blocking=False)
         try:

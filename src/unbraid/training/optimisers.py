@@ -9,19 +9,22 @@ from unbraid.methods.stage import Optimiser
 from unbraid.nn.tables import CodeTable
 
 _WARM_UP = 0.02
-ROW = {"betas": (0.5, 0.999), "shared": False}
+_ROW_BETAS = (0.5, 0.999)
 
 
 class RowAdam:
-    """Adam that moves, and counts steps for, only the rows that a step looked up."""
+    """Adam that moves, and counts steps for, only the rows that a step looked up.
+
+    A row has one second moment, so it moves along its gradient. One for each dimension would also
+    fill the directions that the generator ignores, with noise that encoders cannot predict.
+    """
 
     def __init__(self, table: CodeTable, rate: float) -> None:
         self.table, self.rate = table, rate
-        self.betas, self.shared = ROW["betas"], ROW["shared"]
         self.state = {
             "step": torch.zeros_like(table.codes[:, :1]),
             "exp_avg": torch.zeros_like(table.codes),
-            "exp_avg_sq": torch.zeros_like(table.codes),
+            "exp_avg_sq": torch.zeros_like(table.codes[:, :1]),
         }
 
     @torch.no_grad()
@@ -33,10 +36,10 @@ class RowAdam:
         # A row that was looked up twice gets its gradients' sum. `unique` would stall a GPU.
         same = (indices[:, None] == indices).float()
         gradient = same @ torch.cat([gradient for _, gradient in lookups])
-        beta1, beta2 = self.betas
+        beta1, beta2 = _ROW_BETAS
         steps = self.state["step"][indices] + 1
         mean = self.state["exp_avg"][indices].lerp(gradient, 1 - beta1)
-        power = gradient.square().mean(1, keepdim=True) if self.shared else gradient.square()
+        power = gradient.square().mean(1, keepdim=True)
         square = self.state["exp_avg_sq"][indices].lerp(power, 1 - beta2)
         direction = mean / (1 - beta1**steps) / ((square / (1 - beta2**steps)).sqrt() + 1e-12)
         codes = self.table.codes[indices] - self.rate * factor * direction
