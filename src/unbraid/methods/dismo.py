@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -95,26 +95,7 @@ class Dismo(LatentMethod[DismoSettings]):
     settings_type = DismoSettings
     paper_epochs = 440
     code_distance = staticmethod(F.l1_loss)  # Eq. 8
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tiny": presets.TINY
-        | {
-            "style_size": 16,
-            "instance.weight": 0.01,
-            "instance.width": 4,
-            "instance.batch_size": 8,
-        },
-        "small": {},
-        "base": presets.BASE,
-        "paper": presets.LORD_PAPER
-        | {
-            "style_size": 256,
-            "instance.width": 64,
-            "instance.share": 0.2,
-            "instance.batch_size": 128,
-            "instance.pairs": 1,
-            "encoders.share": 1,
-        },
-    }
+    presets = presets.named(presets.DISMO_TINY, presets.DISMO_BASE, presets.DISMO_PAPER)
 
     def __init__(self, settings: DismoSettings, size: int) -> None:
         super().__init__(settings, size)

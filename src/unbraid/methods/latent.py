@@ -82,8 +82,7 @@ class LatentSettings(MethodSettings):
         return {name: getattr(self, name).share for name in ("codes", "encoders", "synthesis")}
 
     def pretrained(self) -> list[str]:
-        kinds = [value.kind for _, value in self if isinstance(value, EncoderSettings)]
-        trunk = [RESNET18] if "imagenet" in kinds else []
+        trunk = [RESNET18] if self.encoder.kind == "imagenet" else []
         return self.loss.pretrained() + self.adversarial.pretrained() + trunk
 
 
@@ -110,13 +109,14 @@ class LatentMethod(Method[S]):
         return nn.ModuleList(Encoder(self.settings.encoder, self.size, group) for group in groups)
 
     def encode(self, images: Tensor) -> Codes:
-        return Codes(**self.run_encoders(images))
+        return Codes(**_run(self.encoders, images))
 
     def decode(self, codes: Codes) -> Tensor:
         return self.generator(codes)
 
-    def run_encoders(self, images: Tensor) -> dict[str, Tensor]:
-        return {name: code for part in self.encoders for name, code in part(images).items()}
+    def synthesis_encoders(self) -> nn.ModuleList:
+        """The encoders that synthesis runs and trains. Learned codes stand in for the others."""
+        return self.encoders
 
     def prepare(self, data: ImageSet) -> None:
         settings = self.settings
@@ -155,7 +155,7 @@ class LatentMethod(Method[S]):
         """DisMo's Eq. 8, and the second half of OverLORD's Eq. 6."""
         with torch.no_grad():
             targets = self.learned_codes(batch)
-        return {"encoders": self._distance(self.run_encoders(batch.images), targets)}
+        return {"encoders": self._distance(_run(self.encoders, batch.images), targets)}
 
     def _distance(self, encoded: Mapping[str, Tensor], targets: Codes) -> Tensor:
         wanted = targets.present()
@@ -165,11 +165,12 @@ class LatentMethod(Method[S]):
         settings, live, adversary = self.settings.synthesis, self.live_generator, self.adversary
         if live is None:
             return []
+        encoders = self.synthesis_encoders()
 
         def loss(batch: Batch) -> Losses:
             with torch.no_grad():
                 targets = self.learned_codes(batch)
-            encoded = self.run_encoders(batch.images)
+            encoded = _run(encoders, batch.images)
             codes = targets.replace(**encoded)
             output = live(codes)
             losses = self.reconstruction(output, batch.images)
@@ -186,7 +187,7 @@ class LatentMethod(Method[S]):
             for kept, moved in zip(self.generator.parameters(), live.parameters(), strict=True):
                 kept.lerp_(moved, 1 - settings.average)
 
-        optimiser = settings.optimiser({live: settings.rate, self.encoders: settings.encoder_rate})
+        optimiser = settings.optimiser({live: settings.rate, encoders: settings.encoder_rate})
         updates = [Update(loss, optimiser), *(adversary.updates() if adversary else [])]
         return [
             Stage(
@@ -198,6 +199,10 @@ class LatentMethod(Method[S]):
                 after_step=average,
             )
         ]
+
+
+def _run(encoders: nn.ModuleList, images: Tensor) -> dict[str, Tensor]:
+    return {name: code for encoder in encoders for name, code in encoder(images).items()}
 
 
 class StyledByRest(nn.Module):

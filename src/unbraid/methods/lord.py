@@ -1,6 +1,6 @@
 """LORD: Gabbay and Hoshen, "Demystifying Inter-Class Disentanglement", ICLR 2020."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -71,20 +71,7 @@ class Lord(ClassSupervised[LordSettings]):
     name = "lord"
     settings_type = LordSettings
     paper_epochs = 400
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tiny": presets.TINY | {"label_size": 16},
-        "small": {},
-        "base": presets.BASE | {"label_size": 256},
-        "paper": presets.LORD_PAPER
-        | {
-            "label_size": 256,
-            "content_penalty": 1e-4,
-            "content_rate": 3e-3 * presets.ROW_RATE_FACTOR,
-            "label_rate": 3e-3 * presets.ROW_RATE_FACTOR,
-            "encoders.share": 0,
-            "synthesis.share": 1,
-        },
-    }
+    presets = presets.named(presets.LORD_TINY, presets.LORD_BASE, presets.LORD_PAPER)
 
     def __init__(self, settings: LordSettings, size: int) -> None:
         super().__init__(settings, size)

@@ -1,10 +1,10 @@
 """OverLORD: Gabbay and Hoshen, "Learning Disentangled Representations for Image Translation"."""
 
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
@@ -16,14 +16,15 @@ from unbraid.methods.latent import CodesSettings, StageSettings, StyledByRest, S
 from unbraid.methods.lord import ClassSupervised, LordSettings
 from unbraid.methods.stage import Batch, Losses, Update
 from unbraid.nn.augment import Transform
-from unbraid.nn.encoders import Encoder, EncoderSettings
+from unbraid.nn.encoders import Encoder
 from unbraid.nn.generators import GeneratorSettings
+from unbraid.nn.pretrained import RESNET18
 from unbraid.settings import Weight, Width
 
 
 class OverlordSettings(LordSettings):
     style: Literal["auto", "deep", "shallow", "none"] = "auto"
-    """The style encoder. `auto` is shallow where classes are single objects or people."""
+    """The style encoder. `auto` is shallow where classes are many, like people."""
     style_size: Width = 64
     """Dimensions of the style code."""
     style_rate: Weight = 5e-4
@@ -33,37 +34,29 @@ class OverlordSettings(LordSettings):
     """Fit a new style encoder and train it in synthesis, instead of freezing the first."""
     amortised: bool = False
     """Take content from an encoder from the start (Figure 14's ablation)."""
-    label_encoder: EncoderSettings | None = None
-    """X"""
-    generator: GeneratorSettings = GeneratorSettings(kind="stylegan2")
-    loss: ReconstructionSettings = ReconstructionSettings(
-        backbone="resnet18", depth=3, perceptual=0.3
-    )
+    pretrained_label_encoder: bool | Literal["auto"] = "auto"
+    """Read the class from frozen ImageNet features. `auto` does where classes are few."""
     content_penalty: Weight = 1e-3
-    codes: CodesSettings = CodesSettings(batch_size=16, rate=1e-2)
-    encoders: StageSettings = StageSettings(share=0.15)
+    """Weight of the content code's squared norm."""
+    generator: GeneratorSettings = GeneratorSettings(kind="stylegan2", widths=(128, 128, 64, 32))
+    loss: ReconstructionSettings = ReconstructionSettings(
+        edges=1, backbone="resnet18", depth=3, perceptual=0.3
+    )
+    codes: CodesSettings = CodesSettings(batch_size=16, rate=2e-2)
+    encoders: StageSettings = StageSettings(share=0.08, rate=1e-3)
     synthesis: SynthesisSettings = SynthesisSettings(
-        share=0.5,
-        batch_size=16,
-        rate=3e-3,
-        momentum=0.0,
-        final_share=1,
-        average=0.99,
-        code_weight=1,
+        share=0.6, batch_size=16, rate=5e-3, momentum=0, final_share=1, average=0.99, code_weight=1
     )
     adversarial: AdversarialSettings = AdversarialSettings(weight=0.1)
 
     def for_labels(self, labels: NDArray[np.int64] | None) -> "OverlordSettings":
-        if self.style != "auto" or labels is None:
-            return self
-        return self.model_copy(update={"style": "shallow" if classes_are_fine(labels) else "deep"})
+        fine = classes_are_fine(labels)
+        chosen = {"style": "shallow" if fine else "deep", "pretrained_label_encoder": not fine}
+        left_open = {name: chosen[name] for name in chosen if getattr(self, name) == "auto"}
+        return self.model_copy(update=left_open)
 
-    def style_encoder(self, size: int) -> Encoder | None:
-        if self.style == "none":
-            return None
-        shallow = self.encoder.model_copy(update={"kind": "shallow"})
-        settings = shallow if self.style == "shallow" else self.encoder
-        return Encoder(settings, size, {"style": self.style_size})
+    def pretrained(self) -> list[str]:
+        return super().pretrained() + ([RESNET18] if self.pretrained_label_encoder else [])
 
 
 class Overlord(ClassSupervised[OverlordSettings]):
@@ -71,35 +64,32 @@ class Overlord(ClassSupervised[OverlordSettings]):
     settings_type = OverlordSettings
     paper_epochs = 300
     paper_size = 256
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tiny": presets.TINY
-        | {
-            "label_size": 16,
-            "style_size": 8,
-            "adversarial.kind": "stylegan2",
-            "adversarial.widths": [16, 8],
-            "adversarial.r1_every": 2,
-        },
-        "small": {},
-        "base": presets.BASE,
-        "paper": presets.VGG_LOSS,
-    }
+    presets = presets.named(presets.OVERLORD_TINY, presets.OVERLORD_BASE, presets.OVERLORD_PAPER)
 
     def __init__(self, settings: OverlordSettings, size: int) -> None:
         super().__init__(settings, size)
         sizes = {"content": settings.content_size, "label": settings.label_size}
-        style_size = 0 if settings.style == "none" else settings.style_size
-        if settings.refit_style and style_size:
-            sizes["style"] = style_size
-        self.generator = StyledByRest(
-            settings.generator.build(size, settings.content_size, style_size + settings.label_size)
-        )
-        if settings.label_encoder is None:
-            self.encoders = self.build_encoders(sizes)
-        else:
-            label = Encoder(settings.label_encoder, size, {"label": sizes.pop("label")})
-            self.encoders = self.build_encoders(sizes).append(label)
-        self.style_encoder = settings.style_encoder(size)
+        appearance = settings.label_size
+        self.style_encoder = None
+        if settings.style != "none":
+            appearance += settings.style_size
+            kind = "shallow" if settings.style == "shallow" else settings.encoder.kind
+            self.style_encoder = self._encoder(kind, style=settings.style_size)
+            if settings.refit_style:
+                sizes["style"] = settings.style_size
+        network = settings.generator.build(size, settings.content_size, appearance)
+        self.generator = StyledByRest(network)
+        label_size = sizes.pop("label") if settings.pretrained_label_encoder else None
+        self.encoders = self.build_encoders(sizes)
+        if label_size:
+            self.encoders.append(self._encoder("imagenet", label=label_size))
+
+    def _encoder(self, kind: str, **sizes: int) -> Encoder:
+        return Encoder(self.settings.encoder.model_copy(update={"kind": kind}), self.size, sizes)
+
+    def synthesis_encoders(self) -> nn.ModuleList:
+        # The pretrained one is dear to run, and gives nearly the class's own code anyway.
+        return self.encoders[:-1] if self.settings.pretrained_label_encoder else self.encoders
 
     def encode(self, images: Tensor) -> Codes:
         codes = super().encode(images)
@@ -108,10 +98,12 @@ class Overlord(ClassSupervised[OverlordSettings]):
         return codes
 
     def prepare(self, data: ImageSet) -> None:
+        settings = self.settings
+        if settings.amortised:
+            self.content_encoder = self._encoder(
+                settings.encoder.kind, content=settings.content_size
+            )
         super().prepare(data)
-        if self.settings.amortised:
-            sizes = {"content": self.settings.content_size}
-            self.content_encoder = Encoder(self.settings.encoder, self.size, sizes)
 
     def learned_codes(self, batch: Batch, transformed: bool = False) -> Codes:
         codes = super().learned_codes(batch)

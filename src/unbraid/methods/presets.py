@@ -1,12 +1,19 @@
-"""The parts of the presets that methods share. `small` is each method's defaults."""
+"""How each preset differs from `small`, which is every method's defaults."""
 
 from typing import Any
 
+Changes = dict[str, Any]
+
+
+def named(tiny: Changes, base: Changes, paper: Changes) -> dict[str, Changes]:
+    return {"tiny": tiny, "small": {}, "base": base, "paper": paper}
+
+
 # Dense Adam goes on moving a row after its visit, about ten times as far in all as row-wise Adam
 # does, so published code rates are multiplied by this.
-ROW_RATE_FACTOR = 10
+_ROW_RATE = 10
 
-TINY: dict[str, Any] = {
+_TINY: Changes = {
     "content_size": 8,
     "generator.widths": [16, 16, 8],
     "generator.hidden": [32],
@@ -17,8 +24,23 @@ TINY: dict[str, Any] = {
     "encoders.batch_size": 8,
     "synthesis.batch_size": 8,
 }
+DISMO_TINY = _TINY | {
+    "content_noise": 0.5,
+    "style_size": 16,
+    "instance.weight": 1e-3,
+    "instance.width": 4,
+    "instance.batch_size": 8,
+}
+LORD_TINY = _TINY | {"label_size": 16}
+OVERLORD_TINY = LORD_TINY | {
+    "style_size": 8,
+    "pretrained_label_encoder": False,
+    "adversarial.kind": "stylegan2",
+    "adversarial.widths": [16, 8],
+    "adversarial.r1_every": 2,
+}
 
-BASE: dict[str, Any] = {
+_BASE: Changes = {
     "generator.widths": [256, 256, 256, 128, 64, 32],
     "generator.hidden": [512],
     "generator.full_resolution": True,
@@ -26,44 +48,98 @@ BASE: dict[str, Any] = {
     "encoder.hidden": [512],
     "loss.backbone": "vgg16",
     "loss.depth": 4,
-    "loss.share": 1,
+    "loss.perceptual": 0.1,
     "codes.batch_size": 64,
     "codes.rate": 1e-3,
     "encoders.batch_size": 64,
     "encoders.rate": 5e-4,
 }
-
-VGG_LOSS: dict[str, Any] = {
-    "loss.backbone": "vgg16",
-    "loss.depth": 5,
-    "loss.share": 1,
-    "loss.perceptual": 1,
-    "loss.pixels": 1,
-    "loss.edges": 0,
+DISMO_BASE = _BASE | {"style_size": 64, "instance.weight": 1e-3, "instance.width": 32}
+LORD_BASE = _BASE | {"label_size": 256}
+OVERLORD_BASE = LORD_BASE | {
+    "generator.second_convolution": True,
+    "codes.batch_size": 32,
+    "codes.rate": 1e-2,
+    "style_rate": 2e-4,
+    "synthesis.batch_size": 32,
+    "synthesis.rate": 2.5e-3,
+    "synthesis.average": 0.999,
 }
 
-LORD_PAPER: dict[str, Any] = VGG_LOSS | {
-    "content_size": 128,
-    "content_noise": 1,
-    "generator.widths": [256],
-    "generator.hidden": [512, 1024],
+_PAPER: Changes = {
     "generator.full_resolution": True,
     "encoder.widths": [64, 128, 256],
-    "encoder.hidden": [256, 256],
-    "encoder.full_resolution": True,
     "one_trunk": False,
-    "codes.batch_size": 128,
-    "codes.rate": 3e-4,
-    "codes.final_share": 1e-5 / 3e-4,
+    "loss.backbone": "vgg16",
+    "loss.depth": 5,
+    "loss.perceptual": 1,
+    "loss.edges": 0,
     "codes.momentum": 0.5,
-    "encoders.batch_size": 128,
     "encoders.rate": 1e-4,
     "encoders.final_share": 0.1,
     "encoders.momentum": 0.5,
-    "synthesis.batch_size": 128,
     "synthesis.rate": 1e-4,
     "synthesis.encoder_rate": 1e-4,
-    "synthesis.final_share": 0.1,
     "synthesis.momentum": 0.5,
     "synthesis.code_weight": 10,
+}
+_LORD_NETWORKS = _PAPER | {
+    "content_size": 128,
+    "generator.widths": [256],
+    "generator.hidden": [512, 1024],
+    "encoder.hidden": [256, 256],
+    "encoder.full_resolution": True,
+    "codes.batch_size": 128,
+    "codes.rate": 3e-4,
+    "codes.final_share": 1e-5 / 3e-4,
+    "encoders.batch_size": 128,
+    "synthesis.batch_size": 128,
+    "synthesis.final_share": 0.1,
+}
+LORD_PAPER = _LORD_NETWORKS | {
+    "label_size": 256,
+    "content_penalty": 1e-4,
+    "content_rate": 3e-3 * _ROW_RATE,
+    "label_rate": 3e-3 * _ROW_RATE,
+    "encoders.share": 0,
+    "synthesis.share": 1,
+}
+DISMO_PAPER = _LORD_NETWORKS | {
+    "style_size": 256,
+    "style_rate": 3e-3 * _ROW_RATE,
+    "style_capacity.maximum": 0.02,
+    "style_capacity.ceiling": False,
+    "instance.weight": 3e-3,
+    "instance.width": 64,
+    "instance.share": 0.2,
+    "instance.batch_size": 128,
+    "instance.pairs": 1,
+    "encoders.share": 1,
+}
+OVERLORD_PAPER = _PAPER | {
+    "content_size": 64,
+    "label_size": 512,
+    "content_penalty": 1e-3,
+    "content_rate": 0.01 * _ROW_RATE,
+    # Where classes are few, nearly every step visits every row, and the two Adams agree.
+    "label_rate": 0.01,
+    "style_rate": 1e-4,
+    "pretrained_label_encoder": False,
+    "generator.widths": [512, 512, 512, 512, 512, 256, 128],
+    "generator.second_convolution": True,
+    "generator.content_input": False,
+    "encoder.kind": "residual",
+    "codes.batch_size": 8,
+    "codes.rate": 1e-3,
+    "codes.final_share": 0.01,
+    "encoders.share": 0,
+    "synthesis.share": 0.25,
+    "synthesis.final_share": 1,
+    "synthesis.average": 0,
+    "adversarial.weight": 1,
+    "adversarial.kind": "stylegan2",
+    "adversarial.widths": [512, 512, 512, 512, 512, 256, 128],
+    "adversarial.judges": "reconstructions",
+    "adversarial.conditional": False,
+    "adversarial.rate": 1e-4,
 }
