@@ -13,7 +13,8 @@ from unbraid.methods.base import Method
 from unbraid.training.memory import explained
 from unbraid.training.stepper import EAGER_STEPS, Stepper
 
-_TIMING_SHARE, _MOST_TIMING_SECONDS = 0.01, 3.0
+# A shared machine's speed drifts from second to second, so a long run is timed for longer.
+_TIMING_SHARE, _MOST_TIMING_SECONDS = 0.025, 20.0
 
 
 def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
@@ -42,11 +43,11 @@ def seconds_per_step(
     """The mean over the stages, weighted by their shares. It spoils `method`'s weights."""
     seconds, patience = 0.0, min(_TIMING_SHARE * budget_seconds, _MOST_TIMING_SECONDS)
     for stage in method.stages(dict.fromkeys(shares, len(data)), warm=False):
-        if shares[stage.name]:
+        if share := shares[stage.name] / sum(shares.values()):
             with explained(stage):
                 stepper = Stepper(method, stage, data, 10**6, 0, device, bf16)
-                seconds += shares[stage.name] * _time(stepper, patience)
-    return seconds / sum(shares.values())
+                seconds += share * _time(stepper, share * patience)
+    return seconds
 
 
 def _time(stepper: Stepper, patience: float) -> float:
