@@ -19,6 +19,7 @@ from unbraid.losses.priors import Prior, negative_log_likelihood, project
 from unbraid.methods import presets
 from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings, StageSettings
 from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, Update
+from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import perceptron
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
@@ -52,15 +53,16 @@ class DismoSettings(LatentSettings):
     """Deviation of the noise on the style code."""
     content_capacity: Capacity = Capacity(weight=0.01, length=0.05)
     style_capacity: Capacity = Capacity(
-        weight=0.3, maximum=0.1, start=0.2, length=0.5, ceiling=True
+        weight=0.3, maximum=0.07, start=0.15, length=0.5, ceiling=True
     )
     content_rate: Weight = 0.3
     """Learning rate of the content codes."""
     style_rate: Weight = 0.1
     """Learning rate of the style codes."""
     instance: InstanceSettings = InstanceSettings(share=0.1, batch_size=64)
-    codes: CodesSettings = CodesSettings(visits=60)
-    encoders: StageSettings = StageSettings(share=0.25)
+    generator: GeneratorSettings = GeneratorSettings(widths=(48, 32, 24, 16), hidden=(128,))
+    codes: CodesSettings = CodesSettings(visits=100, batch_size=48, rate=4e-3)
+    encoders: StageSettings = StageSettings(share=0.2)
 
     def shares(self) -> dict[str, float]:
         return {"instance": self.instance.share if self.instance.weight else 0} | super().shares()
