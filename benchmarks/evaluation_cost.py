@@ -15,20 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from measuring import processor, unbraid
+
 AZIMUTHS, ELEVATIONS, TRAINING_CHAIRS = 20, (15, 30), 50
-
-
-def unbraid(*arguments: object, output: Path) -> tuple[float, float]:
-    """Run a command, and return its seconds and its peak resident memory in GB."""
-    start = time.perf_counter()
-    with output.open("w") as file:
-        command = [sys.executable, "-m", "unbraid", *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=file)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(command)} failed")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
 
 
 def chairs(folder: Path, count: int, first: int) -> Path:
@@ -37,13 +26,6 @@ def chairs(folder: Path, count: int, first: int) -> Path:
     if not folder.exists():
         write_chairs(folder, count, 64, AZIMUTHS, ELEVATIONS, first)
     return folder
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor())
 
 
 def main() -> None:
@@ -61,7 +43,7 @@ def main() -> None:
             *("--method", "lord", "--preset", options.preset, "--steps", 4, "--device", "cpu"),
             output=output,
         )
-        print(f"{processor()}, {os.cpu_count()} cores; LORD, preset {options.preset}\n")
+        print(f"{processor()}; LORD, preset {options.preset}\n")
         print("| Images | Scores | Seconds | Peak memory (GB) |\n| --- | --- | --- | --- |")
         for count in options.images:
             objects = count // (AZIMUTHS * len(ELEVATIONS))

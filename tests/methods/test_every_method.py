@@ -1,0 +1,161 @@
+"""Every method, and every ablation, through the same path."""
+
+import shutil
+
+import pytest
+import torch
+from runs import config, logged, train, weights
+
+import unbraid
+from unbraid.data.chairs import write_chairs
+from unbraid.methods import METHODS
+from unbraid.storage import read_tensors
+
+CODES = {
+    "dismo": {"content", "style"},
+    "lord": {"content", "label"},
+    "overlord": {"content", "style", "label"},
+}
+every_method = pytest.mark.parametrize("method", METHODS)
+
+
+@every_method
+def test_a_model_copied_alone_translates(method, trained, chairs, tmp_path):
+    shutil.copytree(trained(method) / "model", tmp_path / "alone")
+    model = unbraid.load(tmp_path / "alone")
+    assert model.encode(chairs / "chair_000").present().keys() == CODES[method]
+    images = model.translate(chairs / "chair_000", chairs / "chair_001")
+    assert (images.shape, images.dtype) == ((6, 3, 32, 32), torch.float32)
+    assert 0 <= images.min() < images.max() <= 1
+    for file in (tmp_path / "alone").iterdir():
+        assert str(chairs.parent).encode() not in file.read_bytes()
+
+
+@every_method
+def test_a_run_logs_and_previews_every_stage(method, trained):
+    run = trained(method)
+    stages = [name for name, steps in config(run)["rounds"][0].items() if steps]
+    assert list(dict.fromkeys(line["stage"] for line in logged(run))) == stages
+    assert logged(run)[-1]["step"] == config(run)["steps"] == 16
+    assert all(line["images_per_second"] > 0 and line["losses"] for line in logged(run))
+    assert all(list((run / "previews").glob(f"*-{stage}.png")) for stage in stages)
+
+
+@every_method
+def test_the_seed_alone_decides_the_weights(method, trained, chairs, tmp_path):
+    before = torch.manual_seed(123).get_state()
+    train(chairs, tmp_path / "same", method, steps=16)
+    assert torch.equal(torch.get_rng_state(), before)
+    train(chairs, tmp_path / "other", method, steps=16, seed=1)
+    assert weights(tmp_path / "same") == weights(trained(method)) != weights(tmp_path / "other")
+
+
+@every_method
+def test_it_learns_to_reconstruct(method, chairs, tmp_path):
+    model = train(chairs, tmp_path, method, steps=700, size=16, set={"codes.rate": 0.01})
+    images = unbraid.data.inputs.as_images(chairs, model.framing)
+    error = (model.decode(model.encode(images)) - images).abs().mean()
+    assert error < 0.9 * (images.median(0).values - images).abs().mean()
+
+
+def test_lord_moves_unseen_chairs_into_new_poses(tmp_path):
+    write_chairs(tmp_path / "chairs", 40, size=16, azimuths=6, elevations=(20,))
+    model = train(
+        tmp_path / "chairs", tmp_path / "run", preset="small", size=16, steps=500, holdout=0.15
+    )
+    scores = unbraid.evaluate(model, metrics=["transfer_l1"])
+    assert scores["transfer_ratio"].value < 0.8
+
+
+def test_dismo_never_sees_labels(trained, chairs, tmp_path):
+    train(chairs, tmp_path, "dismo", steps=16, labels="none")
+    assert weights(tmp_path) == weights(trained("dismo"))
+
+
+ABLATIONS = [
+    ("dismo", {"module": "single"}, None),
+    ("dismo", {"module": "concatenate"}, None),
+    ("dismo", {"prior": "l2"}, None),
+    ("dismo", {"prior": "none"}, None),
+    ("dismo", {"prior": "likelihood"}, "prior"),
+    ("dismo", {"prior": "discriminator"}, "critic"),
+    ("dismo", {"instance.weight": 0}, None),
+    ("dismo", {"style_capacity.weight": 0}, None),
+    ("dismo", {"content_size": 4, "style_size": 4}, None),
+    ("dismo", {"generator.kind": "stylegan2", "module": "single"}, None),
+    ("dismo", {"generator.kind": "stylegan2", "synthesis.share": 1, "adversarial.weight": 1}, "r1"),
+    ("lord", {"generator.kind": "stylegan2", "adversarial.weight": 1}, "adversarial"),
+    ("lord", {"loss.backbone": "vgg16", "loss.depth": 2}, "perceptual"),
+    ("lord", {"one_trunk": False, "generator.full_resolution": True}, None),
+    ("overlord", {"style": "none"}, None),
+    ("overlord", {"style": "shallow"}, None),
+    ("overlord", {"adversarial.weight": 0}, None),
+    ("overlord", {"adversarial.kind": "projected"}, "r1"),
+    ("overlord", {"adversarial.judges": "reconstructions"}, "adversarial"),
+    ("overlord", {"amortised": True}, None),
+    ("overlord", {"content_penalty": 0.1}, None),
+    ("overlord", {"refit_style": True, "generator.sum_outputs": True}, None),
+    ("overlord", {"transform.rotation": 20}, None),
+    ("overlord", {"pretrained_label_encoder": True}, None),
+]
+
+
+@pytest.mark.parametrize(("method", "settings", "loss"), ABLATIONS, ids=str)
+def test_each_ablation_trains_and_matters(method, settings, loss, trained, chairs, tmp_path):
+    model = train(chairs, tmp_path, method, steps=16, set=settings)
+    assert model.translate(chairs / "chair_000", chairs / "chair_001").isfinite().all()
+    assert weights(tmp_path) != weights(trained(method))
+    assert loss is None or any(loss in line["losses"] for line in logged(tmp_path))
+
+
+@every_method
+def test_bf16_and_an_odd_size(method, chairs, tmp_path):
+    model = train(chairs, tmp_path, method, steps=5, size=21, set={"runtime.precision": "bf16"})
+    assert model.translate(chairs / "chair_000", chairs / "chair_001").shape == (6, 3, 21, 21)
+
+
+@every_method
+def test_few_constant_images_in_unequal_classes(method, tmp_path):
+    from PIL import Image
+
+    for name in ("a/1", "a/2", "a/3", "b/1"):
+        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (32, 32), "white").save(tmp_path / "data" / f"{name}.png")
+    model = train(tmp_path / "data", tmp_path / "run", method)
+    assert model.decode(model.encode(tmp_path / "data")).isfinite().all()
+
+
+@pytest.mark.parametrize(("refit", "frozen"), [(False, True), (True, False)])
+def test_overlords_synthesis_leaves_style_alone_unless_refitted(refit, frozen, chairs, tmp_path):
+    styles = []
+    for rate in (0.0, 0.01):
+        settings = {"synthesis.encoder_rate": rate, "refit_style": refit}
+        styles.append(train(chairs, tmp_path / str(rate), "overlord", set=settings).encode(chairs))
+    assert torch.equal(styles[0].style, styles[1].style) == frozen
+    assert not torch.equal(styles[0].content, styles[1].content)
+
+
+def test_the_model_keeps_the_averaged_generator(trained):
+    saved, _ = read_tensors(trained("overlord") / "checkpoint.safetensors")
+    kept, _ = read_tensors(trained("overlord") / "model" / "model.safetensors")
+    name = "generator.network.constant"
+    assert torch.equal(kept[f"networks.{name}"], saved[f"method.{name}"])
+    assert not torch.equal(kept[f"networks.{name}"], saved[f"method.live_{name}"])
+
+
+def test_leakage_is_logged_over_training(chairs, tmp_path):
+    train(chairs, tmp_path, "overlord", set={"runtime.leakage_points": 2, "amortised": True})
+    curve = [line["leakage"] for line in logged(tmp_path) if "leakage" in line]
+    assert len(curve) == 3
+    assert curve[0]["label_from_content"] > curve[0]["chance"] == pytest.approx(1 / 8)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@every_method
+def test_cuda_graphs_give_the_losses_of_eager_steps(method, chairs, tmp_path, monkeypatch):
+    options = {"device": "cuda", "steps": 60, "set": {"runtime.precision": "fp32"}}
+    train(chairs, tmp_path / "graphs", method, **options)
+    monkeypatch.setattr("unbraid.training.stepper.EAGER_STEPS", 10**6)
+    train(chairs, tmp_path / "eager", method, **options)
+    for graphed, eager in zip(logged(tmp_path / "graphs"), logged(tmp_path / "eager"), strict=True):
+        assert graphed["losses"] == pytest.approx(eager["losses"], rel=0.05, abs=5e-3)

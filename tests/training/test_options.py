@@ -1,0 +1,98 @@
+import json
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from runs import config, train, weights
+
+import unbraid
+from unbraid import UnbraidError
+from unbraid.data.chairs import write_chairs
+from unbraid.methods import METHODS
+from unbraid.settings import flatten, nest
+from unbraid.storage import read_document
+from unbraid.training.options import gather, resolve
+
+CPU = torch.device("cpu")
+names = st.from_regex(r"x[a-z_]{0,5}", fullmatch=True)
+values = st.integers(-(2**60), 2**60) | st.booleans() | st.lists(st.integers(0, 9)) | names
+
+
+def test_flags_override_set_which_overrides_the_file(tmp_path):
+    file = tmp_path / "settings.toml"
+    file.write_text("seed = 1\nminutes = 5\ncontent_size = 2\nsize = 48\n[codes]\nrate = 0.5\n")
+    assert gather({"seed": 3, "steps": 9, "size": None}, file, ["seed=2", "content_size = 4"]) == {
+        "seed": 3,
+        "steps": 9,
+        "framing.size": 48,
+        "settings.content_size": 4,
+        "settings.codes.rate": 0.5,
+    }
+
+
+@given(names, values)
+def test_set_reads_what_was_typed(name, value):
+    text = value if isinstance(value, str) else json.dumps(value)
+    assert gather({}, None, [f"{name}={text}"]) == {f"settings.{name}": value}
+
+
+@given(st.dictionaries(names, st.recursive(values, lambda v: st.dictionaries(names, v, min_size=1))))
+def test_nesting_undoes_flattening(tables):
+    assert nest(flatten(tables)) == tables
+
+
+@given(st.binary(max_size=40) | st.text('[]{}"=,:a1\n').map(str.encode), st.booleans())
+def test_any_file_is_read_or_refused_in_words(tmp_path_factory, content, as_json):
+    file = tmp_path_factory.mktemp("any") / ("a.json" if as_json else "a.toml")
+    file.write_bytes(content)
+    try:
+        assert isinstance(read_document(file), dict)
+    except UnbraidError as error:
+        assert str(file) in str(error)
+
+
+def test_a_file_saved_on_windows(tmp_path):
+    (tmp_path / "a.toml").write_bytes(b"\xef\xbb\xbfseed = 4\r\n\r\n[codes]\r\nrate = 1e-3\r\n")
+    assert gather({}, tmp_path / "a.toml", []) == {"seed": 4, "settings.codes.rate": 1e-3}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '{"a":' * 9 + "1" + "}" * 9),
+        ("a.json", "[" * 100_000),
+        ("a.toml", "a=" + "[" * 100_000),
+        ("a.toml", "a." * 5000 + "a = 1"),
+    ],
+    ids=range(4),
+)
+def test_deep_nesting_is_refused(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UnbraidError, match="nested deeper than the limit of 8"):
+        read_document(tmp_path / name)
+
+
+def test_a_runs_config_repeats_it_bit_for_bit(chairs, tmp_path):
+    train(chairs, tmp_path / "first", minutes=0.01, seed=5, holdout=0.2, set=["content_size=3"])
+    assert config(tmp_path / "first")["steps"] == sum(config(tmp_path / "first")["rounds"][0].values())
+    unbraid.train(chairs, tmp_path / "again", config=tmp_path / "first/config.json", device="cpu")
+    assert weights(tmp_path / "again") == weights(tmp_path / "first")
+
+
+def test_the_default_method_follows_the_labels(chairs, tmp_path):
+    write_chairs(tmp_path / "many", 40, size=16, azimuths=2, elevations=(20,))
+    assert resolve(chairs / "chair_000", {}, CPU)[0].method == "dismo"
+    assert resolve(chairs, {"data.labels": "none"}, CPU)[0].method == "dismo"
+    assert resolve(tmp_path / "many", {}, CPU)[0].method == "lord"
+    few, _ = resolve(chairs, {}, CPU)
+    assert (few.method, few.preset, few.settings["style"]) == ("overlord", "small", "deep")
+    assert resolve(tmp_path / "many", {"method": "overlord"}, CPU)[0].settings["style"] == "shallow"
+
+
+@pytest.mark.parametrize("preset", ["tiny", "small", "base", "paper"])
+@pytest.mark.parametrize("method", METHODS)
+def test_every_preset_resolves(method, preset, chairs):
+    request, dataset = resolve(chairs, {"method": method, "preset": preset}, CPU)
+    assert dataset.train.pack.shape[1] == request.framing.size
+    assert flatten(request.settings).keys() >= METHODS[method].presets[preset].keys()
