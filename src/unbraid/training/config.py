@@ -50,6 +50,8 @@ class Request(Settings):
 class RunConfig(Request):
     format_version: int = FORMAT_VERSION
     versions: dict[str, str]
+    given: list[str]
+    """The settings that the first command gave, which a resuming one must give too."""
     data_path: str
     data_fingerprint: str
     rounds: list[dict[str, Annotated[int, Field(ge=0, le=MOST_STEPS)]]] = Field(min_length=1)

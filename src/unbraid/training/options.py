@@ -113,6 +113,16 @@ def differences(stored: RunConfig, request: Request, keys: Iterable[str]) -> lis
     ]
 
 
+def omissions(stored: RunConfig, given: Options) -> list[str]:
+    """The options that began a run and are now left out. Such a command asks for another run."""
+    then, covered = as_options(stored), {*given, *(BUDGET if given.keys() & BUDGET else ())}
+    return [
+        f"{key.removeprefix('settings.')} was {then.get(key, 'given')}, and is now not given"
+        for key in stored.given
+        if key not in covered and not key.startswith("runtime.")
+    ]
+
+
 def _overlay(lower: Options, upper: Options) -> Options:
     if any(key in upper for key in BUDGET):
         lower = {key: value for key, value in lower.items() if key not in BUDGET}

@@ -21,7 +21,15 @@ from unbraid.training.folder import RunFolder
 from unbraid.training.inheritance import Inheritance
 from unbraid.training.loop import run_stages
 from unbraid.training.memory import OutOfMemory, explained
-from unbraid.training.options import BUDGET, Options, as_options, differences, inherited, resolve
+from unbraid.training.options import (
+    BUDGET,
+    Options,
+    as_options,
+    differences,
+    inherited,
+    omissions,
+    resolve,
+)
 from unbraid.training.plan import plan_round
 from unbraid.training.state import RunState, outline
 from unbraid.version import __version__
@@ -60,7 +68,7 @@ def train_run(data: Path, out: Path, given: Options, device: torch.device, exten
             inheritance = Inheritance.read(folder.inheritance)
         images = inheritance.beside(dataset.train) if inheritance else dataset.train
         if stored is None:
-            config = _new_config(request, data, dataset, images, device, started)
+            config = _new_config(request, given, data, dataset, images, device, started)
         else:
             config = _extended(stored, request, images, device, started) if longer else stored
             moved = {"data_path": str(data.resolve()), "data": request.data}
@@ -122,6 +130,8 @@ def _check_same_run(
 ) -> bool:
     """Fail unless the request is this run's. Returns whether it asks for a longer one."""
     changes = differences(stored, request, (key for key in given if key not in BUDGET))
+    if not extend:
+        changes += omissions(stored, given)
     if not changes and dataset.fingerprint != stored.data_fingerprint:
         changes.append(
             f"the data differs from {stored.data_path} as it was then: images or labels were "
@@ -168,6 +178,7 @@ def _announce(steps: dict[str, int], seconds: float | None) -> None:
 
 def _new_config(
     request: Request,
+    given: Options,
     data: Path,
     dataset: Dataset,
     images: ImageSet,
@@ -184,6 +195,7 @@ def _new_config(
             "numpy": np.__version__,
             "python": platform.python_version(),
         },
+        given=sorted(given),
         data_path=str(data.resolve()),
         data_fingerprint=dataset.fingerprint,
         rounds=[steps],
