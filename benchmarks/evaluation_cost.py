@@ -8,11 +8,7 @@ The time includes starting Python and reading the images for the first time.
 import argparse
 import json
 import os
-import platform
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from measuring import processor, unbraid

@@ -34,7 +34,7 @@ def test_a_model_gives_its_recorded_outputs(method):
 def test_an_unfinished_run_opens_and_resumes_to_its_recorded_outputs(tmp_path):
     run = shutil.copytree(FORMAT_1 / "unfinished", tmp_path / "run")
     assert unbraid.load(run, "cpu").steps == 5
-    model = unbraid.train(CHAIRS, run, steps=12, device="cpu")
+    model = unbraid.train(CHAIRS, run, config=FORMAT_1 / "settings.toml", device="cpu")
     assert [line["step"] for line in logged(run)] == list(range(1, 13))
     torch.testing.assert_close(
         model.translate(CHAIRS / "chair_000", CHAIRS / "chair_001"),

@@ -102,7 +102,9 @@ def test_output_names_never_collide_or_escape(names):
     assert all(len(stem.encode()) < 120 for stem in stems)
 
 
-def test_writing_beside_the_data_neither_hides_it_nor_adds_to_it(command, trained, chairs, tmp_path):
+def test_writing_beside_the_data_neither_hides_it_nor_adds_to_it(
+    command, trained, chairs, tmp_path
+):
     data = shutil.copytree(chairs / "chair_000", tmp_path / "data")
     for out in (data, data / "made"):
         command("translate", trained("lord"), "--content", data, "--to", "chair_001", "--out", out)

@@ -42,7 +42,9 @@ def test_help_imports_nothing_heavy():
         ("chairs", ["--extend"], "no run to extend"),
     ],
 )
-def test_a_mistake_gets_one_message_before_training(data, words, message, command, chairs, tmp_path):
+def test_a_mistake_gets_one_message_before_training(
+    data, words, message, command, chairs, tmp_path
+):
     (tmp_path / "empty").mkdir()
     folder = (chairs.parent if data.startswith("chairs") else tmp_path) / data
     ended = command("train", folder, "--out", tmp_path / "run", "--preset", "tiny", *words)

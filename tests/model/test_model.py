@@ -115,7 +115,9 @@ def test_a_hostile_or_newer_config_is_refused(folder, change, message):
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
-@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:-3] + b"..."])
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:-3] + b"..."]
+)
 def test_a_damaged_file_is_named(folder, name, damage):
     (folder / name).write_bytes(damage((folder / name).read_bytes()))
     with pytest.raises(UnbraidError, match=f"{name} is damaged"):

@@ -97,7 +97,9 @@ def test_kill_9_anywhere_costs_not_one_bit(method, trained, chairs, tmp_path):
     assert ended.returncode == 0, ended.stderr
     assert f"Resuming at step {STEPS} of {STEPS}" in ended.stderr
     assert weights(run) == weights(trained(method))
-    steps_and_losses = [[(x["step"], x["losses"]) for x in logged(r)] for r in (run, trained(method))]
+    steps_and_losses = [
+        [(x["step"], x["losses"]) for x in logged(r)] for r in (run, trained(method))
+    ]
     assert steps_and_losses[0] == steps_and_losses[1]
 
 

@@ -37,7 +37,9 @@ def test_set_reads_what_was_typed(name, value):
     assert gather({}, None, [f"{name}={text}"]) == {f"settings.{name}": value}
 
 
-@given(st.dictionaries(names, st.recursive(values, lambda v: st.dictionaries(names, v, min_size=1))))
+@given(
+    st.dictionaries(names, st.recursive(values, lambda v: st.dictionaries(names, v, min_size=1)))
+)
 def test_nesting_undoes_flattening(tables):
     assert nest(flatten(tables)) == tables
 
@@ -75,7 +77,9 @@ def test_deep_nesting_is_refused(tmp_path, name, text):
 
 def test_a_runs_config_repeats_it_bit_for_bit(chairs, tmp_path):
     train(chairs, tmp_path / "first", minutes=0.01, seed=5, holdout=0.2, set=["content_size=3"])
-    assert config(tmp_path / "first")["steps"] == sum(config(tmp_path / "first")["rounds"][0].values())
+    assert config(tmp_path / "first")["steps"] == sum(
+        config(tmp_path / "first")["rounds"][0].values()
+    )
     unbraid.train(chairs, tmp_path / "again", config=tmp_path / "first/config.json", device="cpu")
     assert weights(tmp_path / "again") == weights(tmp_path / "first")
 

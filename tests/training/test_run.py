@@ -32,6 +32,7 @@ def test_the_same_command_leaves_a_finished_run_alone(run, chairs):
         ({"seed": 1}, "seed was 0, and is now 1"),
         ({"steps": 20}, "steps was 16, and is now 20.*--extend"),
         ({"method": "dismo"}, "method was lord, and is now dismo"),
+        ({"preset": None}, "preset was tiny, and is now not given"),
         ({"size": 16}, "framing.size was 32, and is now 16"),
         ({"holdout": 0.2}, "data.holdout was 0.0, and is now 0.2"),
         ({"set": ["codes.rate=0.1"]}, r"codes.rate was .*, and is now 0.1"),
@@ -132,11 +133,16 @@ def test_a_non_finite_loss_is_named_and_the_last_good_step_kept(chairs, tmp_path
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.write_bytes(file.read_bytes()[:-9]), "checkpoint.safetensors is damaged"),
+        (
+            lambda file: file.write_bytes(file.read_bytes()[:-9]),
+            "checkpoint.safetensors is damaged",
+        ),
         (lambda file: file.write_bytes(file.read_bytes()[:-4] + b"oops"), "checksum"),
         (lambda file: file.unlink(), "checkpoint.safetensors is missing"),
         (
-            lambda file: edit_json(file.parent / "config.json", lambda c: c.update(format_version=2)),
+            lambda file: edit_json(
+                file.parent / "config.json", lambda c: c.update(format_version=2)
+            ),
             "newer unbraid",
         ),
     ],
@@ -152,7 +158,10 @@ def test_a_damaged_run_is_reported_and_not_restarted(run, chairs, damage, messag
 @pytest.mark.parametrize(
     ("settings", "remedy"),
     [
-        ({"size": 512, "codes.batch_size": 8192, "generator.widths": [256]}, "codes.batch_size=4096"),
+        (
+            {"size": 512, "codes.batch_size": 8192, "generator.widths": [256]},
+            "codes.batch_size=4096",
+        ),
         ({"size": 1016, "generator.widths": [4096], "generator.hidden": [4096] * 8}, "--size"),
     ],
 )
@@ -162,13 +171,15 @@ def test_a_run_too_large_for_memory_is_refused(chairs, tmp_path, settings, remed
         train(chairs / "chair_000", tmp_path, "dismo", set=settings)
 
 
-def test_after_running_out_of_memory_the_folder_takes_a_smaller_batch(chairs, tmp_path, monkeypatch):
+def test_after_running_out_of_memory_the_folder_takes_a_smaller_batch(
+    chairs, tmp_path, monkeypatch
+):
     def exhausted(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     with monkeypatch.context() as patch:
         patch.setattr(ReconstructionLoss, "forward", exhausted)
-        with pytest.raises(UnbraidError, match="--set codes.batch_size=4"):
+        with pytest.raises(UnbraidError, match=r"--set codes\.batch_size=4"):
             train(chairs, tmp_path)
     assert train(chairs, tmp_path, set=["codes.batch_size=4"]).steps == 12
 

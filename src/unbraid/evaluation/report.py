@@ -42,7 +42,7 @@ def _loss_curves(run_folder: Path | None) -> str | None:
             record = json.loads(line)
         except json.JSONDecodeError:  # A killed run leaves half a line.
             continue
-        for name, value in record["losses"].items():
+        for name, value in (record["losses"] | record.get("leakage", {})).items():
             stages = curves.setdefault(name, {})
             stages.setdefault(record["stage"], []).append((record["step"], value))
     if not curves:
