@@ -35,17 +35,19 @@ class Transform(Settings):
         return channels_last(images)
 
     def _move(self, images: Tensor) -> Tensor:
-        area, turn, mirror, across, down = _draw(5, images)
+        area, turn, mirror, across, down = _draw(5, images)[..., None, None]
         side = (1 - (1 - self.crop) * area.abs()).sqrt()
         angle = turn * math.radians(self.rotation)
         sign = torch.where(mirror < 0, -1.0, 1.0) if self.flip else 1.0
         cos, sin = side * angle.cos(), side * angle.sin()
-        rows = [sign * cos, -sin, across * (1 - side), sign * sin, cos, down * (1 - side)]
-        # In bf16 the grid would be a quarter of a pixel off.
-        with torch.autocast(images.device.type, enabled=False):
-            matrix = torch.stack(rows, dim=1).view(-1, 2, 3)
-            grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
-            return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+        # Not `affine_grid`: its matrix product would run in bf16, a quarter of a pixel off.
+        size = images.shape[-1]
+        x = (2 * torch.arange(size, device=images.device) + 1) / size - 1
+        x, y = sign * x, x[:, None]
+        grid = [cos * x - sin * y + across * (1 - side), sin * x + cos * y + down * (1 - side)]
+        return F.grid_sample(
+            images, torch.stack(grid, dim=3), padding_mode="reflection", align_corners=False
+        )
 
 
 def _draw(count: int, images: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ def _time(stepper: Stepper, patience: float) -> float:
     clock(0, EAGER_STEPS + 1 if on_gpu else 1)
     if on_gpu:
         clock(1, EAGER_STEPS + 1)
-    full, plain, end = [], [], time.perf_counter() + patience
+    full, plain, end = list[float](), list[float](), time.perf_counter() + patience
     while not full or time.perf_counter() < end:
         full.append(clock(0, 4 if on_gpu else 1))
         plain.append(clock(1, 8 if on_gpu else 1))

@@ -51,10 +51,11 @@ class RunFolder:
             f"Another process is already training in {self.path}. Wait, or use another --out."
         )
         lock = FileLock(self.path / ".lock", blocking=False)
+        is_new = not self.path.exists()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
-            (self.path / OUTPUT_MARKER).touch()
+            (self.path / OUTPUT_MARKER).open("a").close()
         except Timeout:
             raise busy from None
         except OSError as error:
@@ -66,6 +67,8 @@ class RunFolder:
                 raise busy
             yield
         finally:
+            if is_new and is_vacant(self.path):  # The run was refused before it began.
+                shutil.rmtree(self.path, ignore_errors=True)
             lock.release()
 
     def log(self, line: Mapping[str, Any]) -> None:

@@ -188,7 +188,7 @@ def _new_config(
     steps, seconds = plan_round(request, images, device, started)
     _announce(steps, seconds)
     return RunConfig(
-        **dict(request) | {"steps": sum(steps.values())},
+        **dict(request.model_copy(update={"steps": sum(steps.values())})),
         versions={
             "unbraid": __version__,
             "torch": str(torch.__version__),

@@ -62,7 +62,7 @@ class Stepper:
             torch.get_device_module(self.device).manual_seed(seed)
 
     def _compute(self, due: tuple[bool, ...]) -> StepLosses:
-        batch, reported = self.buffer.batch(), {}
+        batch, reported = self.buffer.batch(), dict[str, Tensor]()
         for update, is_due in zip(self.stage.updates, due, strict=True):
             if not is_due:
                 continue
