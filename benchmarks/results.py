@@ -22,15 +22,21 @@ class Study(NamedTuple):
     data: str
     options: str
     runs: dict[str, str]
-    metrics: str | None = None
-    each_class: bool = False
+    metrics: str
 
 
 BOTH = {"dismo": "--method dismo", "lord": "--method lord"}
+TRANSFER = "reconstruction,swaps,transfer,probes"
 STUDIES = {
-    "cars": Study("cars3d.tar", "--minutes 15 --holdout 0.11", BOTH),
-    "chairs": Study(CHAIRS, "--minutes 2 --holdout 0.11", BOTH),
-    "celeba": Study("celeba.tar", "--minutes 4 --holdout 0.11", BOTH),
+    "cars": Study("cars3d.tar", "--minutes 15 --holdout 0.11", BOTH, TRANSFER),
+    "chairs": Study(CHAIRS, "--minutes 2 --holdout 0.11", BOTH, TRANSFER),
+    "celeba": Study("celeba.tar", "--minutes 4 --holdout 0.11", BOTH, f"{TRANSFER},faces"),
+    "animals": Study(
+        "animal_faces.tar",
+        f"--minutes 10 --holdout 0.2 --set data.classes={SPECIES}",
+        {"overlord": "--method overlord"},
+        "reconstruction_l1,swaps,mirror,probes,translation",
+    ),
 }
 
 
@@ -49,7 +55,7 @@ def table(study: Study, names: list[str], work: Path, device: str) -> str:
     """The scores in Markdown, a column a run. Floors, which no run decides, stand beside them."""
     scored = work / f"{'+'.join(names)}.scores.json"
     if not scored.exists():
-        chosen = ["--metrics", study.metrics] if study.metrics else []
+        chosen = ["--metrics", study.metrics]
         runs = [work / name for name in names]
         unbraid("compare", *runs, "--json", "--device", device, *chosen, output=work / "log")
         (work / "log").rename(scored)
@@ -59,10 +65,9 @@ def table(study: Study, names: list[str], work: Path, device: str) -> str:
     rows = [["Metric", *names, "Beside"], ["---"] * (len(names) + 2)]
     every = {name: score for column in columns for name, score in column.items()}
     for name, score in every.items():
-        if score["beside"] is None and ("/" not in name or study.each_class):
+        if score["beside"] is None and "/" not in name:
             beside = [
-                f"{other.partition('/')[0].removeprefix(name.partition('/')[0]).strip('_')} "
-                f"{floor['value']:.3g}"
+                f"{other.removeprefix(name).strip('_')} {floor['value']:.3g}"
                 for other, floor in every.items()
                 if floor["beside"] == name
             ]

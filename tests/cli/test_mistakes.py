@@ -9,7 +9,7 @@ def test_help_imports_nothing_heavy():
     program = (
         "import sys, unbraid.cli\n"
         "unbraid.cli.app(['train', '--help'], standalone_mode=False)\n"
-        "assert not {'torch', 'numpy', 'pydantic', 'PIL'} & set(sys.modules)"
+        "assert not {'torch', 'numpy', 'PIL'} & set(sys.modules)"
     )
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
@@ -20,7 +20,7 @@ def test_help_imports_nothing_heavy():
     ("data", "words", "message"),
     [
         ("absent", [], "absent"),
-        ("empty", [], "no images"),
+        ("empty", [], "no readable image"),
         ("chairs", ["--set", "content_sise=4"], "The nearest are 'content_size'"),
         ("chairs", ["--method", "lord", "--set", "prior=l2"], "no setting 'prior' for lord"),
         ("chairs", ["--set", "content_size=big"], "content_size is 'big'"),

@@ -144,7 +144,8 @@ def test_the_model_keeps_the_averaged_generator(trained):
 
 
 def test_leakage_is_logged_over_training(chairs, tmp_path):
-    train(chairs, tmp_path, "overlord", set={"runtime.leakage_points": 2, "amortised": True})
+    settings = {"runtime.leakage_points": 2, "amortised": True, "codes.visits": 1}
+    train(chairs, tmp_path, "overlord", set=settings)
     curve = [line["leakage"] for line in logged(tmp_path) if "leakage" in line]
     assert len(curve) == 3
     assert curve[0]["label_from_content"] > curve[0]["chance"] == pytest.approx(1 / 8)

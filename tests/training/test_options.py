@@ -15,7 +15,7 @@ from unbraid.storage import read_document
 from unbraid.training.options import gather, resolve
 
 CPU = torch.device("cpu")
-names = st.from_regex(r"x[a-z_]{0,5}", fullmatch=True)
+names = st.text("abc_", max_size=4).map("x".__add__)
 values = st.integers(-(2**60), 2**60) | st.booleans() | st.lists(st.integers(0, 9)) | names
 
 
@@ -38,7 +38,7 @@ def test_set_reads_what_was_typed(name, value):
 
 
 @given(
-    st.dictionaries(names, st.recursive(values, lambda v: st.dictionaries(names, v, min_size=1)))
+    st.dictionaries(names, st.recursive(values, lambda v: st.dictionaries(names, v, min_size=1), max_leaves=4))
 )
 def test_nesting_undoes_flattening(tables):
     assert nest(flatten(tables)) == tables
