@@ -38,7 +38,9 @@ class OverlordSettings(LordSettings):
     """Read the class from frozen ImageNet features. `auto` does where classes are few."""
     content_penalty: Weight = 1e-3
     """Weight of the content code's squared norm."""
-    generator: GeneratorSettings = GeneratorSettings(kind="stylegan2", widths=(128, 128, 64, 32))
+    generator: GeneratorSettings = GeneratorSettings(
+        kind="stylegan2", widths=(128, 128, 64, 32), content_input=True
+    )
     loss: ReconstructionSettings = ReconstructionSettings(
         edges=1, backbone="resnet18", depth=3, perceptual=0.3
     )
