@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.data.splits import classes_are_fine
-from unbraid.losses.reconstruction import ReconstructionSettings
 from unbraid.methods import presets
 from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.latent import CodesSettings, StageSettings, StyledByRest, SynthesisSettings
@@ -36,20 +35,15 @@ class OverlordSettings(LordSettings):
     """Take content from an encoder from the start (Figure 14's ablation)."""
     pretrained_label_encoder: bool | Literal["auto"] = "auto"
     """Read the class from frozen ImageNet features. `auto` does where classes are few."""
-    content_penalty: Weight = 1e-3
-    """Weight of the content code's squared norm."""
     generator: GeneratorSettings = GeneratorSettings(
         kind="stylegan2", widths=(128, 128, 64, 32), content_input=True
     )
-    loss: ReconstructionSettings = ReconstructionSettings(
-        edges=1, backbone="resnet18", depth=3, perceptual=0.3
-    )
     codes: CodesSettings = CodesSettings(batch_size=16, rate=2e-2)
-    encoders: StageSettings = StageSettings(share=0.08, rate=1e-3)
+    encoders: StageSettings = StageSettings(share=0.1, rate=1e-3)
     synthesis: SynthesisSettings = SynthesisSettings(
-        share=0.6, batch_size=16, rate=5e-3, momentum=0, final_share=1, average=0.99, code_weight=1
+        share=0.3, batch_size=16, rate=5e-3, momentum=0, final_share=1, average=0.99, code_weight=1
     )
-    adversarial: AdversarialSettings = AdversarialSettings(weight=0.1)
+    adversarial: AdversarialSettings = AdversarialSettings(weight=0.05)
 
     def for_labels(self, labels: NDArray[np.int64] | None) -> "OverlordSettings":
         fine = classes_are_fine(labels)
