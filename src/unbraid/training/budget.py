@@ -10,6 +10,7 @@ import torch
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.methods.base import Method
+from unbraid.training.config import Runtime
 from unbraid.training.memory import explained
 from unbraid.training.stepper import EAGER_STEPS, Stepper
 
@@ -37,7 +38,7 @@ def seconds_per_step(
     data: ImageSet,
     shares: Mapping[str, float],
     device: torch.device,
-    bf16: bool,
+    runtime: Runtime,
     budget_seconds: float,
 ) -> float:
     """The mean over the stages, weighted by their shares. It spoils `method`'s weights."""
@@ -45,7 +46,7 @@ def seconds_per_step(
     for stage in method.stages(dict.fromkeys(shares, len(data)), warm=False):
         if share := shares[stage.name] / sum(shares.values()):
             with explained(stage):
-                stepper = Stepper(method, stage, data, 10**6, 0, device, bf16)
+                stepper = Stepper(method, stage, data, 10**6, 0, device, runtime)
                 seconds += share * _time(stepper, share * patience)
     return seconds
 

@@ -21,6 +21,8 @@ class Runtime(Settings):
 
     precision: Precision = "auto"
     """auto takes bf16 where the hardware has it."""
+    cuda_graphs: bool = False
+    """Replay steps as CUDA graphs, which spares the host launching each kernel."""
     checkpoint_seconds: float = Field(default=60.0, ge=0)
     """Time between checkpoints."""
     leakage_points: int = Field(default=0, ge=0, le=1000)

@@ -10,7 +10,6 @@ from types import FrameType
 from unbraid.console import progress_bar
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import Interrupted
-from unbraid.hardware import uses_bf16
 from unbraid.methods.stage import Stage
 from unbraid.training.memory import explained
 from unbraid.training.monitor import Monitor
@@ -20,8 +19,7 @@ from unbraid.training.stepper import Stepper, derive_seed
 
 def run_stages(state: RunState, shown: ImageSet) -> None:
     """Take every step that is left. Previews are drawn from `shown`."""
-    config, device = state.config, state.coder.device
-    bf16 = uses_bf16(device, config.runtime.precision)
+    config, runtime, device = state.config, state.config.runtime, state.coder.device
     state.folder.rewind_log(state.step)
     with progress_bar() as bar, _stop_requests() as stop:
         monitor, saved_at = Monitor(state, shown, bar), time.monotonic()
@@ -30,7 +28,7 @@ def run_stages(state: RunState, shown: ImageSet) -> None:
                 continue
             with explained(stage):
                 seed = derive_seed(config.seed, first)
-                stepper = Stepper(state.method, stage, state.data, steps, seed, device, bf16)
+                stepper = Stepper(state.method, stage, state.data, steps, seed, device, runtime)
                 if state.step > first:
                     state.restore_optimisers(stepper)
                 elif stage.on_start is not None:
@@ -39,7 +37,7 @@ def run_stages(state: RunState, shown: ImageSet) -> None:
                     losses = stepper.run(done - 1)
                     state.step += 1
                     monitor.after_step(stage, losses, done, steps)
-                    due = time.monotonic() - saved_at >= config.runtime.checkpoint_seconds
+                    due = time.monotonic() - saved_at >= runtime.checkpoint_seconds
                     stopping = stop.is_set() and state.step < config.total
                     if due or stopping or state.step == config.total:
                         monitor.flush(stage)

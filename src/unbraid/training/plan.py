@@ -37,7 +37,7 @@ def plan_round(
     budget = 60 * request.minutes if request.minutes else math.inf
     with explained():
         method = place(build(request, data), device)
-    pace = seconds_per_step(method, data, shares, device, bf16, budget)
+    pace = seconds_per_step(method, data, shares, device, request.runtime, budget)
     if request.minutes:
         if earlier is not None:
             budget -= 60 * earlier.minutes if earlier.minutes else earlier.total * pace

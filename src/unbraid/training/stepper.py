@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.data.imageset import ImageSet
+from unbraid.hardware import uses_bf16
 from unbraid.methods.stage import Stage
 from unbraid.nn.tables import CodeTable
 from unbraid.training.batches import BatchBuffer, Order
+from unbraid.training.config import Runtime
 from unbraid.training.optimisers import Adam
 
 StepLosses = tuple[list[str], Tensor]
@@ -29,9 +31,10 @@ class Stepper:
         steps: int,
         seed: int,
         device: torch.device,
-        bf16: bool,
+        runtime: Runtime,
     ) -> None:
-        self.stage, self.steps, self.seed, self.device, self.bf16 = stage, steps, seed, device, bf16
+        self.stage, self.steps, self.seed, self.device = stage, steps, seed, device
+        self.bf16 = uses_bf16(device, runtime.precision)
         self.tables = [module for module in method.modules() if isinstance(module, CodeTable)]
         self.order = Order(stage.epoch, stage.batch_size, seed)
         self.buffer = BatchBuffer(data, stage.batch_size, device)
@@ -39,7 +42,8 @@ class Stepper:
         self.optimisers = {plan: Adam(plan, device) for plan in plans}
         self.graphs: dict[tuple[bool, ...], tuple[torch.cuda.CUDAGraph, StepLosses]] = {}
         self.eager_runs: Counter[tuple[bool, ...]] = Counter()
-        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        graphed = device.type == "cuda" and runtime.cuda_graphs
+        self.stream = torch.cuda.Stream(device) if graphed else None
 
     def tensors(self) -> dict[str, Tensor]:
         """The optimisers' state, to save or to fill in place."""
