@@ -2,7 +2,7 @@
 
     python benchmarks/results.py DATA [STUDY[/RUN]...] [--work DIR] [--no-scores]
 
-DATA holds cars3d.tar, celeba.tar and animal_faces.tar. Finished work is kept in --work, and an
+DATA holds cars3d.tar and celeba.tar. Finished work is kept in --work, and an
 interrupted command goes on where it stopped. Run nothing else meanwhile: budgets are by the clock.
 """
 
@@ -14,8 +14,6 @@ from typing import NamedTuple
 from measuring import processor, unbraid
 
 CHAIRS = "chairs"
-FACING = "Bear Cat Cow Deer Dog Lion Monkey Mouse Panda Rabbit Sheep Tiger Wolf"
-SPECIES = json.dumps([f"{name}Head" for name in FACING.split()], separators=(",", ":"))
 
 
 class Study(NamedTuple):
@@ -31,12 +29,6 @@ STUDIES = {
     "cars": Study("cars3d.tar", "--minutes 15 --holdout 0.11", BOTH, TRANSFER),
     "chairs": Study(CHAIRS, "--minutes 2 --holdout 0.11", BOTH, TRANSFER),
     "celeba": Study("celeba.tar", "--minutes 4 --holdout 0.11", BOTH, f"{TRANSFER},faces"),
-    "animals": Study(
-        "animal_faces.tar",
-        f"--minutes 10 --holdout 0.2 --set data.classes={SPECIES}",
-        {"overlord": "--method overlord"},
-        "reconstruction_l1,swaps,mirror,probes,translation",
-    ),
 }
 
 

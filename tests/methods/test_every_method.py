@@ -153,10 +153,9 @@ def test_leakage_is_logged_over_training(chairs, tmp_path):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @every_method
-def test_cuda_graphs_give_the_losses_of_eager_steps(method, chairs, tmp_path, monkeypatch):
-    options = {"device": "cuda", "steps": 60, "set": {"runtime.precision": "fp32"}}
-    train(chairs, tmp_path / "graphs", method, **options)
-    monkeypatch.setattr("unbraid.training.stepper.EAGER_STEPS", 10**6)
-    train(chairs, tmp_path / "eager", method, **options)
+def test_cuda_graphs_give_the_losses_of_eager_steps(method, chairs, tmp_path):
+    for name in ("graphs", "eager"):
+        settings = {"runtime.precision": "fp32", "runtime.cuda_graphs": name == "graphs"}
+        train(chairs, tmp_path / name, method, device="cuda", steps=60, set=settings)
     for graphed, eager in zip(logged(tmp_path / "graphs"), logged(tmp_path / "eager"), strict=True):
         assert graphed["losses"] == pytest.approx(eager["losses"], rel=0.05, abs=5e-3)
