@@ -11,7 +11,6 @@ import torch
 
 from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.framing import Framing
-from unbraid.data.splits import classes_are_fine
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.methods import METHODS, method_named
 from unbraid.model import Model
@@ -89,8 +88,6 @@ def resolve(
         options["method"] = _best_method(dataset)
         _check_names(options, [options["method"]])
         request = _complete(options, checked=True)
-        if request.framing.size != dataset.framing.size:
-            dataset = open_dataset(data, request.framing, request.data)
     dataset = _trainable(data, dataset, request)
     settings = request.method_settings().for_labels(dataset.train.labels)
     resolved = {"framing": dataset.framing, "settings": settings.model_dump(mode="json")}
@@ -192,9 +189,7 @@ def _complete(options: Options, checked: bool) -> Request:
 
 def _best_method(dataset: Dataset) -> str:
     labels = dataset.train.labels
-    if labels is None or np.bincount(labels).max(initial=0) < 2:
-        return "dismo"
-    return "lord" if classes_are_fine(labels) else "overlord"
+    return "dismo" if labels is None or np.bincount(labels).max(initial=0) < 2 else "lord"
 
 
 def _trainable(path: Path, dataset: Dataset, request: Request) -> Dataset:
