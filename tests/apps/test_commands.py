@@ -142,7 +142,7 @@ def test_inspect_reports_what_train_would_do(command, chairs, tmp_path):
     assert found["sizes"] == {"32x32": 18}
     assert [entry["file"] for entry in found["skipped"]] == ["train/b/[broken].jpg"]
     assert len(found["duplicates_across_splits"]) == 6
-    assert found["train"]["method"] == "overlord"
+    assert found["train"]["method"] == "lord"
     side = found["train"]["framing"]["size"]
     assert Image.open(found["contact_sheet"]).size == (2 + 12 * (side + 2), side + 4)
     text = command("inspect", tmp_path).stdout

@@ -84,14 +84,18 @@ def test_a_runs_config_repeats_it_bit_for_bit(chairs, tmp_path):
     assert weights(tmp_path / "again") == weights(tmp_path / "first")
 
 
-def test_the_default_method_follows_the_labels(chairs, tmp_path):
-    write_chairs(tmp_path / "many", 40, size=16, azimuths=2, elevations=(20,))
+def test_the_default_method_follows_the_labels(chairs):
     assert resolve(chairs / "chair_000", {}, CPU)[0].method == "dismo"
     assert resolve(chairs, {"data.labels": "none"}, CPU)[0].method == "dismo"
-    assert resolve(tmp_path / "many", {}, CPU)[0].method == "lord"
-    few, _ = resolve(chairs, {}, CPU)
-    assert (few.method, few.preset, few.settings["style"]) == ("overlord", "small", "deep")
-    assert resolve(tmp_path / "many", {"method": "overlord"}, CPU)[0].settings["style"] == "shallow"
+    request, _ = resolve(chairs, {}, CPU)
+    assert (request.method, request.preset, request.minutes) == ("lord", "small", 10)
+
+
+def test_overlords_encoders_follow_how_fine_the_classes_are(chairs, tmp_path):
+    write_chairs(tmp_path, 40, size=16, azimuths=2, elevations=(20,))
+    few, many = (resolve(d, {"method": "overlord"}, CPU)[0].settings for d in (chairs, tmp_path))
+    assert (few["style"], few["pretrained_label_encoder"]) == ("deep", True)
+    assert (many["style"], many["pretrained_label_encoder"]) == ("shallow", False)
 
 
 @pytest.mark.parametrize("preset", ["tiny", "small", "base", "paper"])
