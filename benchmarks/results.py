@@ -61,7 +61,7 @@ def table(study: Study, names: list[str], work: Path, device: str) -> str:
             beside = [
                 f"{other.removeprefix(name).strip('_')} {floor['value']:.3g}"
                 for other, floor in every.items()
-                if floor["beside"] == name
+                if floor["beside"] == name and not other.startswith("swap_")  # Parts, not floors.
             ]
             rows.append([f"`{name}`", *(cell(c.get(name)) for c in columns), ", ".join(beside)])
     rows += [

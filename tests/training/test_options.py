@@ -38,7 +38,9 @@ def test_set_reads_what_was_typed(name, value):
 
 
 @given(
-    st.dictionaries(names, st.recursive(values, lambda v: st.dictionaries(names, v, min_size=1), max_leaves=4))
+    st.dictionaries(
+        names, st.recursive(values, lambda v: st.dictionaries(names, v, min_size=1), max_leaves=4)
+    )
 )
 def test_nesting_undoes_flattening(tables):
     assert nest(flatten(tables)) == tables
