@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unbraid.data.splits import classes_are_fine
+from unbraid.data.turns import classes_in_turn, rank_in_class
 
 _MOST_REPEATS = 8
 
@@ -14,15 +15,13 @@ def affordable_images(
     """At most `limit` of `count` images. A larger limit keeps all that a smaller one chose."""
     random = np.random.default_rng(0)
     order = random.permutation(count)
-    if labels is not None:
-        rank = rank_in_class(labels[order])
-        if classes_are_fine(labels):
-            # A class teaches what it shares only through several of its images, so classes
-            # take turns to add 16.
-            turn = random.permutation(int(labels.max()) + 1)[labels[order]]
-            order = order[np.lexsort((turn, rank // 16))]
-        else:
-            order = order[np.argsort(rank, kind="stable")]
+    if labels is not None and classes_are_fine(labels):
+        # A class teaches what it shares only through several of its images, so classes take
+        # turns to add 16.
+        turn = random.permutation(int(labels.max()) + 1)[labels[order]]
+        order = order[np.lexsort((turn, rank_in_class(labels[order]) // 16))]
+    else:
+        order = classes_in_turn(order, labels)
     return np.sort(order[:limit])
 
 
@@ -31,11 +30,3 @@ def balanced(images: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np
     sizes = np.bincount(labels[images])
     repeats = np.sqrt(sizes.max() / sizes[labels[images]]).clip(max=_MOST_REPEATS)
     return np.repeat(images, repeats.round().astype(np.int64))
-
-
-def rank_in_class(labels: NDArray[np.int64]) -> NDArray[np.int64]:
-    """For each entry, how many of its class come before it."""
-    by_class = np.argsort(labels, kind="stable")
-    rank = np.empty_like(labels)
-    rank[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    return rank

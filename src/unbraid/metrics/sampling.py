@@ -8,6 +8,7 @@ from torch import Tensor
 
 from unbraid.codes import Autoencoder, Codes
 from unbraid.data.imageset import ImageSet
+from unbraid.data.turns import classes_in_turn
 from unbraid.errors import UnbraidError
 from unbraid.metrics.score import Array
 
@@ -31,12 +32,7 @@ def members(labels: Array) -> dict[int, Array]:
 
 def even_sample(images: ImageSet, count: int, rng: np.random.Generator) -> Array:
     """Up to `count` positions, in order, taken from the classes in turn."""
-    order = rng.permutation(len(images))
-    if images.labels is not None:
-        turn = np.empty(len(images), dtype=np.int64)
-        for positions in members(images.labels[order]).values():
-            turn[positions] = np.arange(len(positions))
-        order = order[np.argsort(turn, kind="stable")]
+    order = classes_in_turn(rng.permutation(len(images)), images.labels)
     return np.sort(order[:count])
 
 

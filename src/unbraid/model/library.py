@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
-from unbraid.methods.sampling import rank_in_class
+from unbraid.data.turns import classes_in_turn
 
 _FINAL_SAMPLES, _INTERIM_SAMPLES = 1024, 64
 
@@ -35,7 +35,7 @@ class Library:
         labels, count = np.full(len(data), -1), _FINAL_SAMPLES if final else _INTERIM_SAMPLES
         if labelled and data.labels is not None:
             labels, count = data.labels, max(count, len(data.classes))
-            order = order[np.argsort(rank_in_class(labels[order]), kind="stable")]
+            order = classes_in_turn(order, labels)
         chosen = order[:count]
         codes = Codes.concatenate([encode(images) for images in data.subset(chosen).batches(64)])
         return Library(codes, torch.from_numpy(labels[chosen]), hashes)
