@@ -1,14 +1,16 @@
 """Writing files so that a crash or a mistake loses nothing."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from unbraid.errors import UnbraidError
 
 # A folder that holds this file is an output of ours, and is never read as data.
 OUTPUT_MARKER = ".unbraid"
+_LONGEST_STEM = 100  # Bytes. Two of them must fit in a file name.
 
 
 @contextmanager
@@ -53,6 +55,35 @@ def is_vacant(folder: Path) -> bool:
     )
 
 
-def require_suffix(path: Path, suffix: str) -> None:
-    if path.suffix.lower() != suffix:
-        raise UnbraidError(f"This command writes a {suffix} file. Give {path} that ending.")
+def claim_folder(folder: Path, names: Iterable[str], force: bool) -> None:
+    """Make sure that `names` can be written into `folder`, and mark a new one as an output."""
+    if folder.exists() and not folder.is_dir():
+        raise UnbraidError(f"{folder} is a file. Name a folder.")
+    if is_vacant(folder):  # A folder that also holds the user's images must stay readable as data.
+        with atomic_write(folder / OUTPUT_MARKER) as partial:
+            partial.touch()
+        return
+    for name in names:
+        refuse_overwrite(folder / name, force)
+
+
+def require_suffix(path: Path, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        kinds = " or ".join(suffixes)
+        raise UnbraidError(f"This command writes a {kinds} file. Give {path} that ending.")
+
+
+def distinct_stems(names: list[str]) -> list[str]:
+    """Parts of file names: flat, free of `__`, and different even where case is ignored."""
+    stems, used = [], dict[str, int]()
+    for name in names:
+        stem = name.removesuffix(PurePosixPath(name).suffix)
+        stem = re.sub(r'[_/\\:*?"<>|\x00-\x1f]+', "_", stem)
+        stem = stem.encode(errors="replace")[-_LONGEST_STEM:].decode(errors="ignore")
+        free = stem = stem.strip("_").lstrip("._") or "image"
+        while free.casefold() in used:
+            used[stem.casefold()] += 1
+            free = f"{stem}-{used[stem.casefold()]}"
+        used[free.casefold()] = 1
+        stems.append(free)
+    return stems

@@ -2,13 +2,15 @@
 
 import ctypes
 import platform
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
+from torch import nn
 
 from unbraid.errors import UnbraidError
 
 Precision = Literal["auto", "fp32", "bf16"]
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -23,6 +25,15 @@ def choose_device(name: str = "auto") -> torch.device:
             f"{', '.join(available)}."
         )
     return torch.device(available[0] if name == "auto" else name)
+
+
+def place(network: Network, device: torch.device | str) -> Network:
+    """Move a network to `device`, with its images and kernels channels-last."""
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    for tensor in (*network.to(device).parameters(), *network.buffers()):
+        if tensor.ndim in layouts:
+            tensor.data = tensor.data.to(memory_format=layouts[tensor.ndim])
+    return network
 
 
 def uses_bf16(device: torch.device, precision: Precision) -> bool:

@@ -15,7 +15,7 @@ from torch import Tensor
 from unbraid.errors import UnbraidError
 from unbraid.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 64 << 20  # Room for a million class names.
 MOST_NESTING = 8
 
@@ -72,7 +72,7 @@ def write_json(path: Path, document: Mapping[str, Any]) -> None:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], **facts: Any) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    header = {"format_version": FORMAT_VERSION, "crc32": _checksum(plain, facts), "facts": facts}
+    header = {"format_version": FORMAT_VERSION, "crc32": checksum(plain, facts), "facts": facts}
     with atomic_write(path) as partial:
         # One key, since safetensors writes several in a random order.
         partial.write_bytes(save(plain, {"unbraid": json.dumps(header)}))
@@ -85,7 +85,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             header = dict(json.loads(file.metadata()["unbraid"]))
             check_version(header, path)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        if header["crc32"] == _checksum(tensors, header["facts"]):
+        if header["crc32"] == checksum(tensors, header["facts"]):
             return tensors, header["facts"]
         cause = "its checksum does not match"
     except FileNotFoundError:
@@ -95,12 +95,12 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     raise UnbraidError(f"{path} is damaged: {cause}. Restore it from a copy.")
 
 
-def _checksum(tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> int:
-    checksum = zlib.crc32(json.dumps(facts, sort_keys=True).encode())
+def checksum(tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> int:
+    crc = zlib.crc32(json.dumps(facts, sort_keys=True).encode())
     for name in sorted(tensors):
-        content = tensors[name].reshape(-1).view(torch.uint8).numpy()
-        checksum = zlib.crc32(content.data, zlib.crc32(name.encode(), checksum))
-    return checksum
+        content = tensors[name].cpu().reshape(-1).view(torch.uint8).numpy()
+        crc = zlib.crc32(content.data, zlib.crc32(name.encode(), crc))
+    return crc
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -97,6 +97,9 @@ ABLATIONS = [
     ("overlord", {"refit_style": True, "generator.sum_outputs": True}, None),
     ("overlord", {"transform.rotation": 20}, None),
     ("overlord", {"pretrained_label_encoder": True}, None),
+    ("overlord", {"pretrained_content_encoder": True, "refit_style": True}, None),
+    ("overlord", {"adversarial.judges": "translations"}, "adversarial"),
+    ("overlord", {"mirror": False}, None),
 ]
 
 

@@ -1,5 +1,7 @@
 """The `paper` preset, layer by layer against the papers' tables."""
 
+from types import SimpleNamespace
+
 import torch
 from torch import nn
 
@@ -56,8 +58,9 @@ def test_overlord_table_4():
 
 
 def test_overlord_table_5():
+    settings, data = paper("overlord").settings, SimpleNamespace(pack=blank(256, 256, 3))
     with torch.device("meta"):
-        network = Adversary(paper("overlord").settings.adversarial, 256, 512).network
+        network = Adversary(settings.adversarial, data, {"content": 64, "label": 512}).network
     last = [network.convolution, network.hidden, network.score]
     layers = [network.stem, *of_kind(network, DownBlock), *last]
     assert outputs(layers, lambda: network([blank(3, 256, 256)], None)) == [

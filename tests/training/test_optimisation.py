@@ -10,24 +10,22 @@ from unbraid.training.budget import split_steps
 from unbraid.training.optimisers import RowAdam, rate_factor
 
 
-def visit(table, optimiser, rows, gradient):
-    (table(torch.tensor(rows)) * torch.tensor(gradient)).sum().backward()
-    optimiser.step(torch.tensor(1.0))
-    table.lookups.clear()
+def visit(optimiser, rows, gradient):
+    optimiser.step(torch.tensor(rows), torch.tensor(gradient), torch.tensor(1.0))
 
 
 def test_a_row_moves_only_when_visited_and_counts_its_own_steps():
     table = CodeTable(3, 1, spread=0)
     optimiser = RowAdam(table, rate=0.1)
     for _ in range(4):
-        visit(table, optimiser, [0], [[5.0]])
-    visit(table, optimiser, [1], [[-0.01]])
+        visit(optimiser, [0], [[5.0]])
+    visit(optimiser, [1], [[-0.01]])
     assert table.codes.flatten().tolist() == pytest.approx([-0.4, 0.1, 0], abs=1e-4)
 
 
 def test_a_row_looked_up_twice_takes_one_step_on_the_sum():
     table = CodeTable(2, 1, spread=0)
-    visit(table, RowAdam(table, rate=0.1), [0, 1, 0], [[1.0], [1.0], [-3.0]])
+    visit(RowAdam(table, rate=0.1), [0, 1, 0], [[1.0], [1.0], [-3.0]])
     assert table.codes.flatten().tolist() == pytest.approx([0.1, -0.1], abs=1e-4)
 
 

@@ -72,6 +72,22 @@ def take_lease(key: str) -> Callable[[], None]:
     return release
 
 
+@contextmanager
+def entry(key: str) -> Iterator[Path]:
+    """The place of something derived from images, which is kept and deleted as packs are."""
+    with cache_faults():
+        release = take_lease(key)
+    try:
+        path = packs_folder() / f"{key}.pack"
+        with suppress(OSError):
+            os.utime(path)
+        with FileLock(path.with_suffix(".lock")):
+            yield path
+        shrink_to(cap_bytes())
+    finally:
+        release()
+
+
 def entries() -> list[Entry]:
     """The packs, least recently used first."""
     if not packs_folder().is_dir():

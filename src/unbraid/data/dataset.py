@@ -37,6 +37,7 @@ class DataSettings(Settings):
     holdout: float = 0.0
     """The share to keep out of training."""
     split_seed: int = 0
+    """Decides which images are held out."""
 
     @field_validator("holdout")
     @classmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -10,6 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Indices = Sequence[int] | NDArray[np.integer[Any]]
+
+
+class Pixels(Protocol):
+    """M x H x W x 3 bytes, of which any rows can be read."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
 
 
 def to_float(pixels: Tensor) -> Tensor:
@@ -26,8 +35,7 @@ def to_bytes(images: Tensor) -> Tensor:
 class ImageSet:
     """Some rows of a pack. Every field but `pack` and `classes` has one entry an image."""
 
-    pack: NDArray[np.uint8]
-    """M x H x W x 3, usually memory-mapped."""
+    pack: Pixels
     rows: NDArray[np.int64]
     names: list[str]
     """Paths relative to the data, with forward slashes."""

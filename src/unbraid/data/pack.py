@@ -1,4 +1,4 @@
-"""Decoding files once into a pack, which later runs map into memory.
+"""Decoding files once into a pack, from which later runs read the rows that they need.
 
 A pack file is the pixels, then a JSON index, then the length of the pixels and a checksum.
 """
@@ -11,7 +11,7 @@ import struct
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ from unbraid.console import progress_bar, say
 from unbraid.data import cache
 from unbraid.data.decode import READS_HEIC, Unreadable
 from unbraid.data.framing import Framing
+from unbraid.data.imageset import Pixels
 from unbraid.data.listing import File
 from unbraid.data.views import View, expected_views, read_views
 
@@ -48,10 +49,25 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Pack:
-    pixels: NDArray[np.uint8]
+    pixels: Pixels
     rows: list[Row]
     faults: dict[int, str]
     """Why a file gave no image, by its index."""
+
+
+class _FilePixels:
+    """Mapped anew for each read. A lasting map would come to count every image as memory in use."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], release: Callable[[], None]) -> None:
+        self.file, self.shape = path.open("rb"), shape
+        weakref.finalize(self, release)
+        weakref.finalize(self, self.file.close)
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        return np.asarray(np.memmap(self.file, np.uint8, "r", shape=self.shape)[rows])
+
+    def __deepcopy__(self, memo: object) -> "_FilePixels":
+        return self
 
 
 def pack_files(files: Sequence[File], framing: Framing, cache_small: bool = True) -> Pack:
@@ -60,8 +76,9 @@ def pack_files(files: Sequence[File], framing: Framing, cache_small: bool = True
     if not cache_small and expected <= _SMALL_BYTES:
         stream = io.BytesIO()
         length, index = _write(files, framing, stream)
-        return _assemble(np.frombuffer(stream.getbuffer(), np.uint8, length), index, framing)
-    key, cap = _key(files, framing), cache.cap_bytes()
+        pixels = np.frombuffer(stream.getbuffer(), np.uint8, length)
+        return _assemble(pixels.reshape, index, framing)
+    key, cap = pack_key(files, framing), cache.cap_bytes()
     path = cache.packs_folder() / f"{key}.pack"
     with cache.cache_faults():
         release = cache.take_lease(key)
@@ -74,15 +91,13 @@ def pack_files(files: Sequence[File], framing: Framing, cache_small: bool = True
                 with suppress(PermissionError):
                     path.touch()
             cache.shrink_to(cap)
-            mapped = np.memmap(path, np.uint8, "r")
+            return _assemble(lambda shape: _FilePixels(path, shape, release), found[1], framing)
         except BaseException:
             release()
             raise
-    weakref.finalize(mapped.base, release)  # Every view of the pixels keeps the mapping alive.
-    return _assemble(mapped[: found[0]], found[1], framing)
 
 
-def _key(files: Sequence[File], framing: Framing) -> str:
+def pack_key(files: Sequence[File], framing: Framing) -> str:
     recipe = (_FORMAT, PIL.__version__, READS_HEIC, framing.model_dump_json())
     digest = hashlib.blake2b(ascii(recipe).encode(), digest_size=16)
     for file in files:
@@ -100,10 +115,10 @@ def _packing_lock(path: Path) -> FileLock:
     return lock
 
 
-def _assemble(pixels: NDArray[np.uint8], index: bytes, framing: Framing) -> Pack:
+def _assemble(shaped: Callable[[tuple[int, ...]], Pixels], index: bytes, framing: Framing) -> Pack:
     rows, faults = json.loads(index)
     shape = (len(rows), framing.size, framing.size, 3)
-    return Pack(pixels.reshape(shape), [Row(*row) for row in rows], dict(faults))
+    return Pack(shaped(shape), [Row(*row) for row in rows], dict(faults))
 
 
 def _verify(path: Path) -> tuple[int, bytes] | None:

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from unbraid.errors import UnbraidError
-from unbraid.evaluation.evaluate import as_model, evaluate_all
+from unbraid.evaluation.evaluate import evaluate_all
 from unbraid.evaluation.ground_truth import PathLike
 from unbraid.evaluation.scores import Scores
 from unbraid.files import atomic_write, spreadsheet_text
-from unbraid.model import Model
+from unbraid.model import Model, as_model
 
 
 @dataclass(frozen=True)

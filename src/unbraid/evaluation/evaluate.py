@@ -1,7 +1,6 @@
 """Running the chosen metrics on one model, or on several with the same pairs."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from unbraid.codes import Autoencoder
@@ -18,7 +17,7 @@ from unbraid.evaluation.groups import Group, choose_groups
 from unbraid.evaluation.scores import Scores
 from unbraid.metrics.score import Findings, Gallery, Unavailable
 from unbraid.metrics.testbed import DEFAULT_SAMPLES, Testbed, class_names
-from unbraid.model import Model
+from unbraid.model import Model, as_model
 from unbraid.nn.pretrained import require_weights
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
@@ -57,10 +56,6 @@ def evaluate(
         faces=faces,
         face_models=face_models,
     )[0]
-
-
-def as_model(model: Model | PathLike, device: str) -> Model:
-    return model if isinstance(model, Model) else Model.load(Path(model), device)
 
 
 def evaluate_all(

@@ -1,14 +1,14 @@
 """Limits on how much a code can hold."""
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
+from unbraid.nn.rows import normal_like
 from unbraid.settings import Settings, Share, Weight
 
 
 def noisy(codes: Tensor, deviation: float) -> Tensor:
-    return codes + deviation * torch.randn_like(codes) if deviation else codes
+    return codes + deviation * normal_like(codes) if deviation else codes
 
 
 def squared_norm(codes: Tensor) -> Tensor:

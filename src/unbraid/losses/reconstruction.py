@@ -1,17 +1,16 @@
 """How far a generated image is from its target: in pixels, edges and pretrained features."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from unbraid.nn.layers import channels_last
 from unbraid.nn.pretrained import RESNET18, VGG16, vgg16_layers
 from unbraid.nn.resnet import ResNet18
+from unbraid.nn.rows import some
 from unbraid.settings import Settings, Weight
 
 # relu1_2, relu2_2, relu3_2, relu4_2 and pool5, as LORD uses them.
@@ -60,16 +59,32 @@ def feature_distance(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tenso
 
 def edge_distance(difference: Tensor) -> Tensor:
     """The mean size of the horizontal and vertical steps of `difference`, over three scales."""
-    steps = []
-    for scale in range(3):
-        difference = F.avg_pool2d(difference, 2) if scale else difference
-        steps += [_mean_size(difference.diff(dim=2)), _mean_size(difference.diff(dim=3))]
-    return torch.stack(steps).mean()
+    return (difference * _edge_slope(difference.detach(), scales=3)).sum() / 6
+
+
+# A sum of absolute values equals its input times its gradient, summed. Working that gradient out
+# in place is several times quicker than letting autograd do it.
+
+
+def _edge_slope(difference: Tensor, scales: int) -> Tensor:
+    slope = torch.zeros_like(difference)
+    for dimension in (2, 3):
+        signs = difference.diff(dim=dimension).sign_()
+        length, weight = signs.shape[dimension], 1 / signs.numel()
+        slope.narrow(dimension, 1, length).add_(signs, alpha=weight)
+        slope.narrow(dimension, 0, length).sub_(signs, alpha=weight)
+    if scales > 1:
+        height, width = (side // 2 * 2 for side in difference.shape[2:])
+        rows = difference[:, :, :height:2, :width] + difference[:, :, 1:height:2, :width]
+        coarse = _edge_slope(rows[..., ::2] + rows[..., 1::2], scales - 1) / 4
+        wide = torch.stack([coarse, coarse], dim=4).flatten(3)
+        slope[:, :, :height, :width].unflatten(2, (-1, 2)).add_(wide[:, :, :, None])
+    return slope
 
 
 def _mean_size(values: Tensor) -> Tensor:
     # `sum` hands back its gradient without a copy in another memory layout; `mean` does not.
-    return values.abs().sum(dtype=torch.float32) / values.numel()
+    return (values * values.detach().sign()).sum(dtype=torch.float32) / values.numel()
 
 
 class ReconstructionLoss(nn.Module):
@@ -80,20 +95,20 @@ class ReconstructionLoss(nn.Module):
         if settings.backbone == "vgg16":
             self.features = VGGFeatures(settings.depth)
         elif settings.backbone == "resnet18":
-            self.features = ResNet18(stages=settings.depth - 1).load_imagenet()
+            self.features = ResNet18(stages=settings.depth - 1).load_imagenet().folded()
 
     def forward(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
         settings = self.settings
         # The output is clamped in the end, so overshooting pure white or black is no error.
-        output = torch.where(output.clamp(0, 1) == target, target, output)
-        difference = (output - target).contiguous()
+        wrong = (output.detach().clamp(0, 1) - target).sign_().abs_()
+        error = (output - target) * wrong
+        difference = error.contiguous()
         losses = {"pixels": settings.pixels * _mean_size(difference)}
         if settings.edges:
             losses["edges"] = settings.edges * edge_distance(difference)
         if self.features is not None:
-            count = math.ceil(settings.share * len(output))
             with torch.no_grad():
-                wanted = self.features(target[:count])
-            made = self.features(channels_last(output[:count]))
+                wanted = self.features(channels_last(some(target, settings.share)))
+            made = self.features(channels_last(some(target + error, settings.share)))
             losses["perceptual"] = settings.perceptual * feature_distance(made, wanted)
         return losses

@@ -2,17 +2,25 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from unbraid.codes import Codes
+from unbraid.data.imageset import ImageSet
 from unbraid.losses.adversarial import discriminator_loss, generator_loss, r1_penalty
+from unbraid.losses.bottlenecks import squared_norm
+from unbraid.losses.reconstruction import feature_distance
 from unbraid.methods.stage import Batch, Losses, Optimiser, Update
 from unbraid.nn.augment import Transform
 from unbraid.nn.pretrained import RESNET18
 from unbraid.nn.projected import ProjectedDiscriminator
 from unbraid.nn.stylegan import StyleGANDiscriminator
-from unbraid.settings import Settings, Weight, Widths
+from unbraid.settings import Settings, Share, Weight, Widths
+
+_EXAMPLE_PIXELS = 64 * 64 * 64
 
 
 class AdversarialSettings(Settings):
@@ -20,18 +28,25 @@ class AdversarialSettings(Settings):
     """Weight of the adversarial loss. 0 trains no discriminator."""
     kind: Literal["projected", "stylegan2"] = "projected"
     """Heads on frozen ImageNet features, or OverLORD's Table 5."""
-    widths: Widths = (128, 64, 32, 16, 8)
+    widths: Widths = (96, 64, 32, 16, 8)
     """stylegan2: channels at 4, 8, 16... pixels. projected: the first is the heads' width."""
     depth: int = Field(default=3, ge=1, le=4)
     """projected: how many of ResNet-18's stages it sees."""
-    judges: Literal["reconstructions", "translations"] = "translations"
+    judges: Literal["reconstructions", "translations", "both"] = "both"
     """The generated images that it sees. The paper's Eq. 7 has reconstructions."""
     conditional: bool = True
     """Tell it which class each image should be of."""
-    augment: Transform = Transform()
+    content: Weight = 0.006
+    """projected: weight of its error in reading the content code from a generated image. Above 0
+    it is also told that code. Without both, the generator settles on one pose for each class."""
+    matching: Weight = 1.2
+    """Weight of the distance between what it sees of a reconstruction and of the image."""
+    augment: Transform = Transform(shift=0.0625, colour=0.2)
     """Changes to every image that it sees."""
-    rate: Weight = 5e-3
+    rate: Weight = 1e-2
     """Its learning rate."""
+    final_share: Share = 0.2
+    """The rate falls along a cosine to this share of itself."""
     r1: Weight = 0.5
     """Weight of the R1 penalty."""
     r1_every: int = Field(default=16, ge=1)
@@ -42,44 +57,78 @@ class AdversarialSettings(Settings):
 
 
 class Adversary(nn.Module):
-    def __init__(self, settings: AdversarialSettings, size: int, label_size: int) -> None:
+    def __init__(
+        self, settings: AdversarialSettings, data: ImageSet, sizes: dict[str, int]
+    ) -> None:
+        """`sizes` are the dimensions of the content code and, if there is one, the label code."""
         super().__init__()
-        self.settings = settings
-        condition_size = label_size if settings.conditional else 0
+        self.settings, side = settings, data.pack.shape[1]
+        label_size = sizes.get("label", 0) if settings.conditional else 0
         self.network: ProjectedDiscriminator | StyleGANDiscriminator
         if settings.kind == "projected":
+            count = min(max(_EXAMPLE_PIXELS // side**2, 4), len(data))
             self.network = ProjectedDiscriminator(
-                settings.depth, settings.widths[0], condition_size
+                data.images(np.linspace(0, len(data) - 1, count).astype(np.int64)),
+                settings.depth,
+                settings.widths[0],
+                label_size,
+                sizes["content"] if settings.content else 0,
             )
         else:
-            self.network = StyleGANDiscriminator(size, settings.widths, condition_size)
+            self.network = StyleGANDiscriminator(side, settings.widths, label_size)
 
-    def fool(self, fakes: Tensor, label_codes: Tensor | None, batch: Batch) -> Tensor:
-        """The generator's loss. Fake number i should be of the class of the batch's image i."""
-        view = self._view(fakes)
-        condition = None
-        if label_codes is not None:
-            condition = nn.functional.layer_norm(label_codes, label_codes.shape[1:])
-        batch.shared.update(fake_view=[part.detach() for part in view], condition=condition)
-        return self.settings.weight * generator_loss(self.network(view, condition))
+    def fool(self, fakes: Tensor, content: Tensor, real: Codes, batch: Batch) -> Losses:
+        """The generator's losses. Fake i has the `content` given, and the rest of real image i."""
+        settings = self.settings
+        change = settings.augment.draw(fakes)
+        with torch.no_grad():
+            real_view = self.network.view(change(batch.images))
+        view = self.network.view(change(fakes))
+        label = None if real.label is None else F.layer_norm(real.label, real.label.shape[1:])
+        batch.shared["real"] = real_view, label, real.content
+        batch.shared["fake"] = [part.detach() for part in view], label, content.detach()
+
+        scores = self._scores(view, label, content.detach())
+        losses = {"adversarial": settings.weight * _mean([generator_loss(s) for s in scores])}
+        if (error := self._misreading(view, content.detach())) is not None:
+            losses["content"] = settings.content * error
+        if settings.matching and settings.judges != "translations":
+            paired = slice(None, None, 2 if settings.judges == "both" else 1)
+            distance = feature_distance(*([x[paired] for x in v] for v in (view, real_view)))
+            losses["matching"] = settings.matching * distance / len(view)
+        return losses
 
     def updates(self) -> list[Update]:
         """To follow the update that calls `fool`."""
-        optimiser = Optimiser({self.network: self.settings.rate}, betas=(0.0, 0.99))
-        penalty = Update(self._r1, optimiser, every=self.settings.r1_every)
-        return [Update(self._judge, optimiser), *([penalty] if self.settings.r1 else [])]
+        settings = self.settings
+        optimiser = Optimiser({self.network: settings.rate}, (0.0, 0.99), settings.final_share)
+        penalty = Update(self._r1, optimiser, settings.r1_every, second_order=True)
+        return [Update(self._judge, optimiser), *([penalty] if settings.r1 else [])]
 
-    def _view(self, images: Tensor) -> list[Tensor]:
-        return self.network.view(self.settings.augment(images))
+    def _scores(self, view: list[Tensor], label: Tensor | None, content: Tensor) -> list[Tensor]:
+        if isinstance(self.network, ProjectedDiscriminator):
+            return self.network(view, label, content)
+        return [self.network(view, label)]
 
     def _judge(self, batch: Batch) -> Losses:
-        with torch.no_grad():
-            batch.shared["real_view"] = self._view(batch.images)
-        real = self.network(batch.shared["real_view"], batch.shared["condition"])
-        fake = self.network(batch.shared["fake_view"], batch.shared["condition"])
-        return {"discriminator": discriminator_loss(real, fake)}
+        real, fake = self._scores(*batch.shared["real"]), self._scores(*batch.shared["fake"])
+        losses = {"discriminator": _mean(list(map(discriminator_loss, real, fake)))}
+        view, _, content = batch.shared["real"]
+        if (error := self._misreading(view, content)) is not None:
+            losses["reader"] = error / content.shape[1]
+        return losses
+
+    def _misreading(self, view: list[Tensor], content: Tensor) -> Tensor | None:
+        if isinstance(self.network, ProjectedDiscriminator) and self.settings.content:
+            return squared_norm(self.network.read(view) - content)
+        return None
 
     def _r1(self, batch: Batch) -> Losses:
-        view = [part.detach().requires_grad_() for part in batch.shared["real_view"]]
-        penalty = r1_penalty(self.network(view, batch.shared["condition"]), view)
-        return {"r1": self.settings.r1 * self.settings.r1_every * penalty}
+        view, label, content = batch.shared["real"]
+        view = [part.detach().requires_grad_() for part in view]
+        scores = torch.stack([level.mean(1) for level in self._scores(view, label, content)], 1)
+        return {"r1": self.settings.r1 * self.settings.r1_every * r1_penalty(scores, view)}
+
+
+def _mean(values: list[Tensor]) -> Tensor:
+    return torch.stack(values).mean()

@@ -23,6 +23,10 @@ class MethodSettings(Settings):
         """The pretrained weights that training needs."""
         return []
 
+    def allows_zero_content(self) -> bool:
+        """Whether zero is a content code like any other."""
+        return True
+
     def for_labels(self, labels: NDArray[np.int64] | None) -> "MethodSettings":
         """These settings, with those left to `auto` decided."""
         return self
@@ -31,15 +35,24 @@ class MethodSettings(Settings):
 S = TypeVar("S", bound=MethodSettings)
 
 
-class Method(nn.Module, ABC, Generic[S]):
+class Trainable(nn.Module, ABC):
+    """Whatever the training loop can train."""
+
+    paper_epochs: ClassVar[int] = 250
+    """The published length of training, over all stages."""
+
+    @abstractmethod
+    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+        """The stages, given their lengths. `warm` says that the networks are already trained."""
+
+
+class Method(Trainable, Generic[S]):
     """The constructor builds only what inference needs. `prepare` adds the rest."""
 
     name: ClassVar[str]
     settings_type: ClassVar[type[MethodSettings]]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]]
     """For each preset, the settings that differ from the defaults."""
-    paper_epochs: ClassVar[int]
-    """The published length of training, over all stages."""
     paper_size: ClassVar[int] = 64
     needs_labels: ClassVar[bool] = False
 
@@ -62,7 +75,3 @@ class Method(nn.Module, ABC, Generic[S]):
     @abstractmethod
     def adopt(self, codes: Codes) -> None:
         """Start the training images from the codes that a trained model gave them."""
-
-    @abstractmethod
-    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
-        """The stages, given their lengths. `warm` says that the networks are already trained."""

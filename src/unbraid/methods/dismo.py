@@ -1,6 +1,5 @@
 """C-S DisMo: Ren, Yang, Wang and Zeng, "Rethinking Content and Style", 2021. No labels."""
 
-import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Literal
@@ -21,6 +20,7 @@ from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings, 
 from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, Update
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import perceptron
+from unbraid.nn.rows import exchanged, normal_like, some
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
 
@@ -66,6 +66,9 @@ class DismoSettings(LatentSettings):
 
     def shares(self) -> dict[str, float]:
         return {"instance": self.instance.share if self.instance.weight else 0} | super().shares()
+
+    def allows_zero_content(self) -> bool:
+        return self.prior not in ("instance_norm", "l2")
 
 
 class DismoGenerator(nn.Module):
@@ -134,7 +137,9 @@ class Dismo(LatentMethod[DismoSettings]):
             return {"instance": self.instances.pretraining_loss(batch.images, batch.indices)}
 
         update = Update(loss, instance.optimiser({self.instances: instance.rate}))
-        return [Stage("instance", stages[0].epoch, instance.batch_size, [update]), *stages]
+        # Batch normalisation and the bank of features need the whole batch.
+        first = Stage("instance", stages[0].epoch, instance.batch_size, [update], divisible=False)
+        return [first, *stages]
 
     def code_updates(self, warm: bool) -> list[Update]:
         settings = self.settings
@@ -163,9 +168,9 @@ class Dismo(LatentMethod[DismoSettings]):
             losses["prior"] = settings.prior_weight * generator_loss(self.critic(content))
 
         if settings.instance.weight:
-            count = math.ceil(settings.instance.pairs * len(output))
-            swapped = self.generator(codes.replace(content=codes.content.roll(1, 0))[:count])
-            distance = self.instances(swapped, output[:count])  # Eq. 5
+            chosen = partial(some, share=settings.instance.pairs)
+            swapped = self.generator(codes.replace(content=exchanged(codes.content)).map(chosen))
+            distance = self.instances(swapped, chosen(output))  # Eq. 5
             losses["instance"] = settings.instance.weight * distance
 
         progress = torch.ones_like(batch.progress) if warm else batch.progress
@@ -175,5 +180,5 @@ class Dismo(LatentMethod[DismoSettings]):
 
     def judge_content(self, batch: Batch) -> Losses:
         content = self.content_table.codes[batch.indices]
-        real, fake = self.critic(torch.randn_like(content)), self.critic(content)
+        real, fake = self.critic(normal_like(content)), self.critic(content)
         return {"critic": discriminator_loss(real, fake)}

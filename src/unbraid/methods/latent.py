@@ -7,6 +7,7 @@ codes. `synthesis` trains encoders and generator together, with a discriminator 
 import copy
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
@@ -26,6 +28,7 @@ from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, Update
 from unbraid.nn.encoders import Encoder, EncoderSettings, ImageNetFeatures
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.pretrained import RESNET18
+from unbraid.nn.rows import exchanged, shared
 from unbraid.settings import Settings, Share, Weight, Width
 
 
@@ -118,6 +121,10 @@ class LatentMethod(Method[S]):
         """The encoders that synthesis runs and trains. Learned codes stand in for the others."""
         return self.encoders
 
+    def perturbed(self, codes: Codes) -> Codes:
+        """Learned codes with the noise that the generator was trained under."""
+        return codes
+
     def prepare(self, data: ImageSet) -> None:
         settings = self.settings
         self.data = data
@@ -128,8 +135,8 @@ class LatentMethod(Method[S]):
         self.reconstruction = ReconstructionLoss(settings.loss)
         self.adversary = None
         if settings.adversarial.weight and settings.synthesis.share:
-            label_size = getattr(settings, "label_size", 0)
-            self.adversary = Adversary(settings.adversarial, self.size, label_size)
+            sizes = {"content": settings.content_size, "label": getattr(settings, "label_size", 0)}
+            self.adversary = Adversary(settings.adversarial, data, sizes)
         # Synthesis moves this copy, and `generator` follows it as a moving average.
         self.live_generator = copy.deepcopy(self.generator) if settings.synthesis.share else None
 
@@ -166,26 +173,26 @@ class LatentMethod(Method[S]):
         if live is None:
             return []
         encoders = self.synthesis_encoders()
+        judges = adversary.settings.judges if adversary else None
 
         def loss(batch: Batch) -> Losses:
             with torch.no_grad():
                 targets = self.learned_codes(batch)
             encoded = _run(encoders, batch.images)
-            codes = targets.replace(**encoded)
-            output = live(codes)
-            losses = self.reconstruction(output, batch.images)
-            losses["encoders"] = settings.code_weight * self._distance(encoded, targets)
-            if adversary is not None:
-                if adversary.settings.judges == "translations":
-                    swapped = codes.replace(content=codes.content.roll(1, 0))
-                    output = live(swapped.map(Tensor.detach))
-                losses["adversarial"] = adversary.fool(output, targets.label, batch)
-            return losses
+            codes, content = self.perturbed(targets).replace(**encoded), targets.content
+            if judges == "both":  # Even rows are reconstructions, and odd ones translations.
+                codes, content = codes.replace(content=shared(codes.content)), shared(content)
+            output, paired = live(codes), slice(None, None, 2 if judges == "both" else 1)
+            losses = self.reconstruction(output[paired], batch.images[paired])
+            if encoded:
+                losses["encoders"] = settings.code_weight * self._distance(encoded, targets)
+            if judges == "translations":
+                codes, content = codes.replace(content=exchanged(codes.content)), exchanged(content)
+                output = live(codes.map(Tensor.detach))
+            return losses | (adversary.fool(output, content, targets, batch) if adversary else {})
 
-        @torch.no_grad()
-        def average() -> None:
-            for kept, moved in zip(self.generator.parameters(), live.parameters(), strict=True):
-                kept.lerp_(moved, 1 - settings.average)
+        blend = get_ema_multi_avg_fn(settings.average)
+        average = partial(blend, list(self.generator.parameters()), list(live.parameters()), None)
 
         optimiser = settings.optimiser({live: settings.rate, encoders: settings.encoder_rate})
         updates = [Update(loss, optimiser), *(adversary.updates() if adversary else [])]

@@ -59,11 +59,13 @@ class ClassSupervised(LatentMethod[S]):
     def learned_codes(self, batch: Batch) -> Codes:
         return Codes(self.content_table(batch.indices), label=self.label_table(batch.labels))
 
-    def reconstruct(self, codes: Codes, images: Tensor) -> Losses:
-        """LORD's objective, which is also OverLORD's Eq. 5."""
-        settings = self.settings
-        output = self.generator(codes.replace(content=noisy(codes.content, settings.content_noise)))
-        bottleneck = settings.content_penalty * squared_norm(codes.content)
+    def perturbed(self, codes: Codes) -> Codes:
+        return codes.replace(content=noisy(codes.content, self.settings.content_noise))
+
+    def reconstruct(self, codes: Codes, images: Tensor, prior: Tensor | float = 0.0) -> Losses:
+        """LORD's objective, which is also OverLORD's Eq. 5. Content is drawn towards `prior`."""
+        output = self.generator(self.perturbed(codes))
+        bottleneck = self.settings.content_penalty * squared_norm(codes.content - prior)
         return {**self.reconstruction(output, images), "bottleneck": bottleneck}
 
 

@@ -1,31 +1,54 @@
 """OverLORD: Gabbay and Hoshen, "Learning Disentangled Representations for Image Translation"."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.data.splits import classes_are_fine
+from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods import presets
 from unbraid.methods.adversary import AdversarialSettings
+from unbraid.methods.anchors import Anchors, AnchorSettings
 from unbraid.methods.latent import CodesSettings, StageSettings, StyledByRest, SynthesisSettings
 from unbraid.methods.lord import ClassSupervised, LordSettings
-from unbraid.methods.stage import Batch, Losses, Update
+from unbraid.methods.stage import Batch, Losses, Stage, Update, batches_of
+from unbraid.methods.symmetry import Symmetric, mirrored
 from unbraid.nn.augment import Transform
-from unbraid.nn.encoders import Encoder
+from unbraid.nn.described import DescribedEncoder
+from unbraid.nn.encoders import Encoder, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.pretrained import RESNET18
 from unbraid.settings import Weight, Width
+
+_MOST_SOLVED = 16384
+_ONE_STEP = 1e-9  # Any share above 0 gets a step.
 
 
 class OverlordSettings(LordSettings):
     style: Literal["auto", "deep", "shallow", "none"] = "auto"
     """The style encoder. `auto` is shallow where classes are many, like people."""
-    style_size: Width = 64
+    content_size: Width = 16
+    """Dimensions of the content code."""
+    label_size: Width = 64
+    """Dimensions of a class's code."""
+    style_size: Width = 32
     """Dimensions of the style code."""
+    style_noise: Weight = 0.3
+    """Deviation of the noise on the style code."""
+    style_penalty: Weight = 1e-4
+    """Weight of the style code's squared norm."""
+    mirror: bool = True
+    """Train on mirrored images too. The first half of their content code has the other sign."""
+    anchors: AnchorSettings = AnchorSettings(odd=2, even=1)
     style_rate: Weight = 5e-4
     """The style encoder's learning rate."""
     transform: Transform = Transform(flip=True, crop=0.6)
@@ -35,15 +58,37 @@ class OverlordSettings(LordSettings):
     """Take content from an encoder from the start (Figure 14's ablation)."""
     pretrained_label_encoder: bool | Literal["auto"] = "auto"
     """Read the class from frozen ImageNet features. `auto` does where classes are few."""
-    generator: GeneratorSettings = GeneratorSettings(
-        kind="stylegan2", widths=(128, 128, 64, 32), content_input=True
-    )
-    codes: CodesSettings = CodesSettings(batch_size=16, rate=2e-2)
-    encoders: StageSettings = StageSettings(share=0.1, rate=1e-3)
+    pretrained_content_encoder: bool = True
+    """Read content, and with it the class, from those features. Anchors need it."""
+    generator: GeneratorSettings = GeneratorSettings(widths=(128, 128, 64, 32), content_input=True)
+    encoder: EncoderSettings = EncoderSettings(widths=(16, 32, 64, 96))
+    codes: CodesSettings = CodesSettings(batch_size=16, visits=10, encoders_every=64)
+    encoders: StageSettings = StageSettings(share=0.3)
     synthesis: SynthesisSettings = SynthesisSettings(
-        share=0.3, batch_size=16, rate=5e-3, momentum=0, final_share=1, average=0.99, code_weight=1
+        share=2,
+        batch_size=16,
+        rate=1e-3,
+        momentum=0,
+        final_share=0.2,
+        average=0.99,
+        code_weight=1,
     )
-    adversarial: AdversarialSettings = AdversarialSettings(weight=0.05)
+    adversarial: AdversarialSettings = AdversarialSettings(weight=0.12)
+
+    @model_validator(mode="after")
+    def _anchors_fit(self) -> "OverlordSettings":
+        if self.anchored and max(self.anchors.odd, self.anchors.even) > self.content_size // 2:
+            raise ValueError("anchors.odd and anchors.even can be at most half of content_size")
+        return self
+
+    @property
+    def anchored(self) -> bool:
+        wanted = self.anchors.odd + self.anchors.even > 0
+        return wanted and self.pretrained_content_encoder and not self.amortised
+
+    def shares(self) -> dict[str, float]:
+        solved = self.pretrained_content_encoder and not self.refit_style
+        return super().shares() | ({"encoders": _ONE_STEP} if solved else {})
 
     def for_labels(self, labels: NDArray[np.int64] | None) -> "OverlordSettings":
         fine = classes_are_fine(labels)
@@ -52,7 +97,8 @@ class OverlordSettings(LordSettings):
         return self.model_copy(update=left_open)
 
     def pretrained(self) -> list[str]:
-        return super().pretrained() + ([RESNET18] if self.pretrained_label_encoder else [])
+        encoder = self.pretrained_label_encoder or self.pretrained_content_encoder
+        return super().pretrained() + ([RESNET18] if encoder else [])
 
 
 class Overlord(ClassSupervised[OverlordSettings]):
@@ -74,18 +120,24 @@ class Overlord(ClassSupervised[OverlordSettings]):
             if settings.refit_style:
                 sizes["style"] = settings.style_size
         network = settings.generator.build(size, settings.content_size, appearance)
-        self.generator = StyledByRest(network)
-        label_size = sizes.pop("label") if settings.pretrained_label_encoder else None
-        self.encoders = self.build_encoders(sizes)
+        self.generator = (Symmetric if settings.mirror else StyledByRest)(network)
+        pretrained: list[nn.Module] = []
+        if settings.pretrained_content_encoder:
+            described = {name: sizes.pop(name) for name in ("content", "label")}
+            pretrained = [DescribedEncoder(settings.encoder.view_size, described)]
+        label_size = sizes.pop("label", 0) if settings.pretrained_label_encoder else 0
+        self.encoders = self.build_encoders(sizes) if sizes else nn.ModuleList()
+        self.own_encoders = len(self.encoders)
         if label_size:
-            self.encoders.append(self._encoder("imagenet", label=label_size))
+            pretrained = [self._encoder("imagenet", label=label_size)]
+        self.encoders.extend(pretrained)
 
     def _encoder(self, kind: str, **sizes: int) -> Encoder:
         return Encoder(self.settings.encoder.model_copy(update={"kind": kind}), self.size, sizes)
 
     def synthesis_encoders(self) -> nn.ModuleList:
-        # The pretrained one is dear to run, and gives nearly the class's own code anyway.
-        return self.encoders[:-1] if self.settings.pretrained_label_encoder else self.encoders
+        # A pretrained one is dear to run, and gives nearly the learned codes anyway.
+        return self.encoders[: self.own_encoders]
 
     def encode(self, images: Tensor) -> Codes:
         codes = super().encode(images)
@@ -100,9 +152,55 @@ class Overlord(ClassSupervised[OverlordSettings]):
                 settings.encoder.kind, content=settings.content_size
             )
         super().prepare(data)
+        self.anchors = None
+        if settings.anchored:
+            self.anchors = Anchors(settings.anchors, len(data), settings.content_size)
+
+    def adopt(self, codes: Codes) -> None:
+        super().adopt(codes)
+        if self.anchors is not None:
+            self.anchors.keep(slice(None), codes.content)
+            self.content_table.codes -= self.anchors.codes
+
+    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+        settings, described = self.settings, self.encoders[-1]
+        stages = [replace(stage, mirror=settings.mirror) for stage in super().stages(steps, warm)]
+        if not isinstance(described, DescribedEncoder):
+            return stages
+        if self.anchors is not None:
+            survey = self.anchors.extend if warm else self.anchors.find
+            stages[0] = replace(stages[0], survey=partial(survey, described, self.data))
+        # It is solved for at once, so the stage's steps only measure it.
+        rates = {self.synthesis_encoders(): settings.encoders.rate, described: 0.0}
+        update = Update(self.imitate, settings.encoders.optimiser(rates))
+        stages[1] = replace(stages[1], updates=[update], survey=partial(self._solve, described))
+        return stages
+
+    @torch.no_grad()
+    def _solve(self, encoder: DescribedEncoder, rows: NDArray[np.int64]) -> None:
+        rows = np.random.default_rng(0).permutation(rows)[:_MOST_SOLVED]
+        descriptions, codes = [], []
+        for flipped in sorted({False, self.settings.mirror}):
+            for batch in batches_of(self.data, rows, self.label_table.codes.device, flipped):
+                descriptions.append(encoder.describe(batch.images).cpu())
+                codes.append(self.learned_codes(batch).map(Tensor.cpu))
+        encoder.fit(torch.cat(descriptions), Codes.concatenate(codes).present())
+
+    def content_prior(self, batch: Batch) -> Tensor | float:
+        if self.anchors is None:
+            return 0.0
+        return mirrored(self.anchors.codes[batch.indices], batch.mirrored)
+
+    def perturbed(self, codes: Codes) -> Codes:
+        codes = super().perturbed(codes)
+        if codes.style is None:
+            return codes
+        return codes.replace(style=noisy(codes.style, self.settings.style_noise))
 
     def learned_codes(self, batch: Batch, transformed: bool = False) -> Codes:
         codes = super().learned_codes(batch)
+        content = mirrored(codes.content, batch.mirrored) + self.content_prior(batch)
+        codes = codes.replace(content=content)
         if self.settings.amortised:
             codes = codes.replace(**self.content_encoder(batch.images))
         if self.style_encoder is not None:
@@ -121,6 +219,10 @@ class Overlord(ClassSupervised[OverlordSettings]):
             rates[self.style_encoder] = settings.style_rate
 
         def loss(batch: Batch) -> Losses:
-            return self.reconstruct(self.learned_codes(batch, transformed=True), batch.images)
+            codes = self.learned_codes(batch, transformed=True)
+            losses = self.reconstruct(codes, batch.images, self.content_prior(batch))
+            if codes.style is not None and settings.style_penalty:
+                losses["style"] = settings.style_penalty * squared_norm(codes.style)
+            return losses
 
         return [Update(loss, settings.codes.optimiser(rates))]

@@ -34,7 +34,11 @@ DISMO_TINY = _TINY | {
 LORD_TINY = _TINY | {"label_size": 16}
 OVERLORD_TINY = LORD_TINY | {
     "style_size": 8,
+    "generator.kind": "stylegan2",
+    "codes.rate": 2e-2,
+    "synthesis.share": 0.3,
     "pretrained_label_encoder": False,
+    "pretrained_content_encoder": False,
     "adversarial.kind": "stylegan2",
     "adversarial.widths": [16, 8],
     "adversarial.r1_every": 2,
@@ -57,12 +61,13 @@ _BASE: Changes = {
 DISMO_BASE = _BASE | {"style_size": 64, "instance.weight": 1e-3, "instance.width": 32}
 LORD_BASE = _BASE | {"label_size": 256}
 OVERLORD_BASE = LORD_BASE | {
+    "generator.kind": "stylegan2",
     "generator.second_convolution": True,
     "codes.batch_size": 32,
     "codes.rate": 1e-2,
     "style_rate": 2e-4,
     "synthesis.batch_size": 32,
-    "synthesis.rate": 2.5e-3,
+    "synthesis.rate": 5e-3,
     "synthesis.average": 0.999,
 }
 
@@ -118,18 +123,25 @@ DISMO_PAPER = _LORD_NETWORKS | {
 }
 OVERLORD_PAPER = _PAPER | {
     "content_size": 64,
+    "style_size": 64,
     "label_size": 512,
+    "style_noise": 0,
+    "style_penalty": 0,
+    "mirror": False,
     "content_penalty": 1e-3,
     "content_rate": 0.01 * _ROW_RATE,
     # Where classes are few, nearly every step visits every row, and the two Adams agree.
     "label_rate": 0.01,
     "style_rate": 1e-4,
     "pretrained_label_encoder": False,
+    "pretrained_content_encoder": False,
+    "generator.kind": "stylegan2",
     "generator.widths": [512, 512, 512, 512, 512, 256, 128],
     "generator.second_convolution": True,
     "generator.content_input": False,
     "encoder.kind": "residual",
     "codes.batch_size": 8,
+    "codes.visits": 30,
     "codes.rate": 1e-3,
     "codes.final_share": 0.01,
     "encoders.share": 0,
@@ -141,5 +153,9 @@ OVERLORD_PAPER = _PAPER | {
     "adversarial.widths": [512, 512, 512, 512, 512, 256, 128],
     "adversarial.judges": "reconstructions",
     "adversarial.conditional": False,
+    "adversarial.matching": 0,
+    "adversarial.augment.shift": 0,
+    "adversarial.augment.colour": 0,
     "adversarial.rate": 1e-4,
+    "adversarial.final_share": 1,
 }

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from unbraid.data.splits import classes_are_fine
 from unbraid.data.turns import classes_in_turn, rank_in_class
+from unbraid.methods.stage import Chooser
 
 _MOST_REPEATS = 8
 
@@ -30,3 +31,21 @@ def balanced(images: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np
     sizes = np.bincount(labels[images])
     repeats = np.sqrt(sizes.max() / sizes[labels[images]]).clip(max=_MOST_REPEATS)
     return np.repeat(images, repeats.round().astype(np.int64))
+
+
+class Classmates:
+    """Draws among `images`, by class."""
+
+    def __init__(self, images: NDArray[np.int64], labels: NDArray[np.int64]) -> None:
+        images = np.unique(images)
+        self.labels, self.by_class = labels, images[np.argsort(labels[images], kind="stable")]
+        self.sizes = np.bincount(labels[images])
+        self.starts = self.sizes.cumsum() - self.sizes
+
+    def of(self, classes: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.int64]:
+        """An image of each of `classes`, which may have any shape."""
+        return self.by_class[self.starts[classes] + random.integers(self.sizes[classes])]
+
+    def several(self, count: int) -> Chooser:
+        """`count` companions of each image's own class."""
+        return lambda rows, random: self.of(np.tile(self.labels[rows], (count, 1)), random)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from unbraid.data.imageset import ImageSet, to_bytes, to_float
+from unbraid.hardware import place
 from unbraid.metrics.lpips import imagenet_input
 from unbraid.metrics.sampling import batches, side
 from unbraid.metrics.score import Array
@@ -23,7 +24,7 @@ class Features:
         self.backbone = f"timm/{name} at {self.side} px"
         self.device = device
         options = {"img_size": self.side} if name == DINOV2 else {}
-        self.network = load_backbone(name, **options).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = place(load_backbone(name, **options), device)
         self._known: dict[int, Array] = {}
 
     @torch.no_grad()

@@ -1,5 +1,5 @@
 """The trained model and its folder format."""
 
-from unbraid.model.model import Model
+from unbraid.model.model import Model, as_model
 
-__all__ = ["Model"]
+__all__ = ["Model", "as_model"]

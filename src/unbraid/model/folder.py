@@ -13,6 +13,7 @@ from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError
 from unbraid.methods import method_named
 from unbraid.methods.base import Method
+from unbraid.migrations import current_config
 from unbraid.model.library import Library
 from unbraid.settings import Settings, validate
 from unbraid.storage import (
@@ -70,9 +71,13 @@ def write_model(
 def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], Library]:
     document = read_document(folder / CONFIG)
     check_version(document, folder / CONFIG)
+    if document.get("method") == "pix2vox":
+        raise UnbraidError(
+            f"{folder} holds a 3D network, which is for the `unbraid shape` commands."
+        )
     tensors, _ = read_tensors(folder / WEIGHTS)
     damaged = f"{folder / CONFIG} is damaged"
-    config = validate(ModelConfig, document, damaged)
+    config = validate(ModelConfig, current_config(document), damaged)
     kind = method_named(config.method)
     settings = validate(kind.settings_type, config.settings, damaged)
     networks, kept = part("networks", tensors), part("kept", tensors)

@@ -25,7 +25,7 @@ class Library:
 
     @staticmethod
     def collect(
-        encode: Callable[[Tensor], Codes],
+        encode: Callable[[ImageSet], Codes],
         data: ImageSet,
         hashes: Tensor,
         labelled: bool,
@@ -37,8 +37,7 @@ class Library:
             labels, count = data.labels, max(count, len(data.classes))
             order = classes_in_turn(order, labels)
         chosen = order[:count]
-        codes = Codes.concatenate([encode(images) for images in data.subset(chosen).batches(64)])
-        return Library(codes, torch.from_numpy(labels[chosen]), hashes)
+        return Library(encode(data.subset(chosen)), torch.from_numpy(labels[chosen]), hashes)
 
     def tensors(self) -> dict[str, Tensor]:
         return self.samples.present() | {"classes": self.sample_classes, "hashes": self.hashes}

@@ -13,9 +13,10 @@ from torch import Tensor
 from unbraid.codes import Codes
 from unbraid.console import say
 from unbraid.data.dataset import Dataset
+from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import ImagesLike, as_images
 from unbraid.errors import UnbraidError, nearest_names
-from unbraid.hardware import choose_device
+from unbraid.hardware import choose_device, place
 from unbraid.methods.base import Method
 from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, read_model
 from unbraid.model.library import Library, as_one_class
@@ -37,6 +38,9 @@ class Coder:
         batches = (channels_last(part.to(self.device)) for part in images.split(self.batch_size))
         return Codes.concatenate([self.networks.encode(part).map(Tensor.cpu) for part in batches])
 
+    def encode_set(self, images: ImageSet) -> Codes:
+        return Codes.concatenate([self.encode(batch) for batch in images.batches(self.batch_size)])
+
     @torch.no_grad()
     def decode(self, codes: Codes) -> Tensor:
         images = torch.empty(len(codes), 3, self.networks.size, self.networks.size)
@@ -54,9 +58,8 @@ class Model:
         self.config: ModelConfig
         self.library: Library
         self.config, networks, self.library = read_model(folder)
-        networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.coder, self.device = Coder(networks, device), device
-        folder = folder.resolve()
+        self.coder, self.device = Coder(place(networks, device), device), device
+        self.folder = folder = folder.resolve()
         in_run = folder.name == MODEL_FOLDER and (folder.parent / "metrics.jsonl").is_file()
         self.run_folder = folder.parent if in_run and (folder.parent / CONFIG).is_file() else None
         self.name = (self.run_folder or folder).name
@@ -96,6 +99,7 @@ class Model:
         return reopen_data(self.run_folder, self.framing, self.config.data_fingerprint)
 
     def encode(self, images: ImagesLike) -> Codes:
+        """`.content`, `.style` and `.label`: N x D tensors, or None where the method has none."""
         return self.coder.encode(as_images(images, self.framing))
 
     def decode(self, codes: Codes) -> Tensor:
@@ -145,6 +149,10 @@ class Model:
             target = as_one_class(target, len(own), seed)
         _common_length({"content": len(own), "style": len(target)}, "images")
         return self.decode(recombine(own, target, only, strength))
+
+
+def as_model(model: Model | str | PathLike[str], device: str = "auto") -> Model:
+    return model if isinstance(model, Model) else Model.load(model, device)
 
 
 def recombine(own: Codes, target: Codes, only: str | None, strength: float) -> Codes:

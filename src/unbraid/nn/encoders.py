@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unbraid.nn.layers import SLOPE, doublings, he, level_widths, perceptron
+from unbraid.nn.layers import SLOPE, channels_last, doublings, he, level_widths, perceptron
 from unbraid.nn.resnet import ResNet18
 from unbraid.settings import Settings, Widths
 
@@ -76,10 +76,18 @@ class ImageNetFeatures(nn.Module):
         self.view_size = view_size
         self.backbone = ResNet18().eval().requires_grad_(False)
 
+    def maps(self, images: Tensor, stages: int = 4) -> list[Tensor]:
+        view = F.interpolate(images, size=self.view_size, mode="bilinear")
+        return self.backbone(channels_last(view), stages)
+
     def forward(self, images: Tensor) -> Tensor:
-        maps = self.backbone(F.interpolate(images, size=self.view_size, mode="bilinear"))
-        pooled = [level.mean((2, 3)) for level in maps[-2:]]
-        return torch.cat([F.layer_norm(level, level.shape[1:]) for level in pooled], dim=1)
+        return pooled(self.maps(images))
+
+
+def pooled(maps: Sequence[Tensor]) -> Tensor:
+    """What is in an image, wherever it is: the means of the last two maps."""
+    means = [level.mean((2, 3)) for level in maps[-2:]]
+    return torch.cat([F.layer_norm(level, level.shape[1:]) for level in means], dim=1)
 
 
 def _activated(*convolutions: nn.Conv2d) -> list[nn.Module]:

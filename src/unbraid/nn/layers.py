@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -77,13 +77,31 @@ class AdaIN(nn.Module):
         self.affine = nn.Linear(style_size, 2 * channels)
 
     def forward(self, features: Tensor, style: Tensor) -> Tensor:
-        scale, shift = self.affine(style).chunk(2, dim=1)
+        scale, shift = self.affine(style)[:, None].chunk(2, dim=2)
         # Sums over an N x HW x C view keep the gradients channels-last, which `mean`,
         # `instance_norm` and `group_norm` do not; they are several times slower on a CPU.
         flat = features.permute(0, 2, 3, 1).flatten(1, 2)
-        pixels = flat.shape[1]
-        centred = flat + flat.sum(1, keepdim=True) / -pixels
-        variance = (centred * centred).sum(1).float() / pixels
-        gain = ((1 + scale) * torch.rsqrt(variance + 1e-5)).to(flat.dtype)
-        styled = centred * gain[:, None] + shift.to(flat.dtype)[:, None]
+        styled = _Normalise.apply(flat, 1 + scale.float(), shift.to(flat.dtype))
         return styled.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
+
+
+class _Normalise(torch.autograd.Function):
+    """With its gradient worked by hand, it passes over the feature map half as often."""
+
+    @staticmethod
+    def forward(context: Any, flat: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        centred = flat - flat.sum(1, keepdim=True) / flat.shape[1]
+        variance = (centred * centred).sum(1, keepdim=True).float() / flat.shape[1]
+        inverse = torch.rsqrt(variance + 1e-5)
+        context.save_for_backward(centred, inverse, scale)
+        return torch.addcmul(shift, centred, (scale * inverse).to(flat.dtype))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        centred, inverse, scale = context.saved_tensors
+        gain, pixels, kind = scale * inverse, centred.shape[1], centred.dtype
+        of_shift = gradient.sum(1, keepdim=True)
+        of_scale = (gradient * centred).sum(1, keepdim=True) * inverse
+        of_input = torch.addcmul((gain * of_shift / -pixels).to(kind), gradient, gain.to(kind))
+        of_input.addcmul_(centred, (gain * inverse * of_scale / -pixels).to(kind))
+        return of_input, of_scale, of_shift

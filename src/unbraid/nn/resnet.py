@@ -1,5 +1,7 @@
 """ResNet-18 as a list of feature maps."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -53,11 +55,21 @@ class ResNet18(nn.Module):
         load_weights(self, RESNET18)
         return self.eval().requires_grad_(False)
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        """The stem's output, then each stage's."""
+    def folded(self) -> "ResNet18":
+        """Merge each frozen normalisation into the convolution before it."""
+        for block in list(self.modules()):
+            for names in (("conv1", "bn1"), ("conv2", "bn2"), ("downsample.0", "downsample.1")):
+                if getattr(block, names[0].partition(".")[0], None) is not None:
+                    pair: list[Any] = [block.get_submodule(name) for name in names]
+                    block.set_submodule(names[0], nn.utils.fuse_conv_bn_eval(*pair))
+                    block.set_submodule(names[1], nn.Identity())
+        return self.requires_grad_(False)
+
+    def forward(self, images: Tensor, stages: int = 4) -> list[Tensor]:
+        """The stem's output, then that of each stage, up to `stages`."""
         features = [F.relu(self.bn1(self.conv1((images - self.mean) / self.deviation)))]
         current = F.max_pool2d(features[0], 3, 2, 1)
-        for stage in range(1, len(self.widths)):
+        for stage in range(1, min(stages + 1, len(self.widths))):
             current = self.get_submodule(f"layer{stage}")(current)
             features.append(current)
         return features

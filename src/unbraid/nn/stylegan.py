@@ -16,6 +16,7 @@ from unbraid.nn.layers import (
     level_widths,
     per_channel,
 )
+from unbraid.nn.rows import GROUP
 
 _GAIN = math.sqrt(2)
 
@@ -170,6 +171,14 @@ class DownBlock(nn.Module):
         return (features + shortcut) / _GAIN
 
 
+def _group_deviation(features: Tensor) -> Tensor:
+    """The minibatch deviation, as one more channel: how much a few neighbouring images differ."""
+    group = math.gcd(len(features), GROUP)
+    variance = features.float().unflatten(0, (-1, group)).var(1, correction=0)
+    deviation = (variance + 1e-8).sqrt().mean((1, 2, 3))[:, None].expand(-1, group)
+    return per_channel(deviation.reshape(-1, 1), features).expand_as(features[:, :1])
+
+
 class StyleGANDiscriminator(nn.Module):
     """Table 5. `widths` run from the coarsest level to the finest, as the generator's do."""
 
@@ -190,8 +199,7 @@ class StyleGANDiscriminator(nn.Module):
 
     def forward(self, view: list[Tensor], condition: Tensor | None) -> Tensor:
         features = self.blocks(F.leaky_relu(self.stem(view[0]), SLOPE))
-        deviation = (features.float().var(0, correction=0) + 1e-8).sqrt().mean().to(features.dtype)
-        features = torch.cat([features, deviation.expand_as(features[:, :1])], dim=1)
+        features = torch.cat([features, _group_deviation(features)], dim=1)
         features = F.leaky_relu(self.convolution(features), SLOPE)
         hidden = F.leaky_relu(self.hidden(features.flatten(1)), SLOPE)
         scores = self.score(hidden)

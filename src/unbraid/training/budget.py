@@ -2,20 +2,20 @@
 
 import statistics
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import torch
+import numpy as np
 
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
-from unbraid.methods.base import Method
-from unbraid.training.config import Runtime
+from unbraid.methods.base import Trainable
+from unbraid.methods.stage import Stage
 from unbraid.training.memory import explained
-from unbraid.training.stepper import EAGER_STEPS, Stepper
+from unbraid.training.stepper import EAGER_STEPS, Executor, Stepper
 
 # A shared machine's speed drifts from second to second, so a long run is timed for longer.
 _TIMING_SHARE, _MOST_TIMING_SECONDS = 0.025, 20.0
+_SURVEYED = 128
 
 
 def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
@@ -34,20 +34,33 @@ def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
 
 
 def seconds_per_step(
-    method: Method[Any],
+    method: Trainable,
+    stages: Sequence[Stage],
     data: ImageSet,
     shares: Mapping[str, float],
-    device: torch.device,
-    runtime: Runtime,
+    on: Executor,
     budget_seconds: float,
 ) -> float:
     """The mean over the stages, weighted by their shares. It spoils `method`'s weights."""
     seconds, patience = 0.0, min(_TIMING_SHARE * budget_seconds, _MOST_TIMING_SECONDS)
-    for stage in method.stages(dict.fromkeys(shares, len(data)), warm=False):
+    for stage in stages:
         if share := shares[stage.name] / sum(shares.values()):
             with explained(stage):
-                stepper = Stepper(method, stage, data, 10**6, 0, device, runtime)
+                stepper = Stepper(method, stage, data, 10**6, 0, on)
                 seconds += share * _time(stepper, share * patience)
+    return seconds
+
+
+def seconds_per_surveyed_image(stages: Sequence[Stage]) -> dict[str, float]:
+    """For each stage that has a survey. It spoils the method's weights."""
+    seconds = {}
+    for stage in stages:
+        if stage.survey is not None:
+            images = np.unique(stage.epoch)[:_SURVEYED]
+            stage.survey(images[:8])  # The first call is slow.
+            start = time.perf_counter()
+            stage.survey(images)
+            seconds[stage.name] = (time.perf_counter() - start) / len(images)
     return seconds
 
 
@@ -65,7 +78,7 @@ def _time(stepper: Stepper, patience: float) -> float:
     if on_gpu:
         clock(1, EAGER_STEPS + 1)
     full, plain, end = list[float](), list[float](), time.perf_counter() + patience
-    while not full or time.perf_counter() < end:
+    while stepper.ranks.any(not full or time.perf_counter() < end):
         full.append(clock(0, 4 if on_gpu else 1))
         plain.append(clock(1, 8 if on_gpu else 1))
     usual, rarest = statistics.median(plain), max(u.every for u in stepper.stage.updates)

@@ -23,8 +23,14 @@ class Runtime(Settings):
     """auto takes bf16 where the hardware has it."""
     cuda_graphs: bool = False
     """Replay steps as CUDA graphs, which spares the host launching each kernel."""
+    compile: bool = False
+    """Compile the losses with torch.compile, which takes a minute or more for each stage."""
+    accumulate: int = Field(default=1, ge=1, le=4096)
+    """Take each rank's share of a batch in this many parts, to save memory."""
     checkpoint_seconds: float = Field(default=60.0, ge=0)
     """Time between checkpoints."""
+    tensorboard: bool = False
+    """Also log losses and previews to RUN/tensorboard."""
     leakage_points: int = Field(default=0, ge=0, le=1000)
     """How often to log the label-from-content probe while codes are being learned."""
 

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from unbraid.errors import UnbraidError
 from unbraid.files import OUTPUT_MARKER, is_vacant
+from unbraid.migrations import current_config
 from unbraid.model.folder import CONFIG, MODEL_FOLDER
 from unbraid.settings import validate
 from unbraid.storage import check_version, read_document, write_json, write_text
@@ -25,6 +26,7 @@ class RunFolder:
         self.inheritance = path / "inherited.safetensors"
         self.metrics = path / "metrics.jsonl"
         self.previews = path / "previews"
+        self.tensorboard = path / "tensorboard"
         self.model = path / MODEL_FOLDER
 
     def read_config(self) -> RunConfig | None:
@@ -39,7 +41,13 @@ class RunFolder:
             )
         document = read_document(self.config)
         check_version(document, self.config)
-        return validate(RunConfig, document, f"{self.config} is damaged")
+        return validate(RunConfig, current_config(document), f"{self.config} is damaged")
+
+    def holds_another_run(self, changes: Iterable[str]) -> UnbraidError:
+        return UnbraidError(
+            f"{self.path} holds a different run, and was left as it is: {'; '.join(changes)}. "
+            "Repeat its command to resume it, or choose another --out."
+        )
 
     def write_config(self, config: RunConfig) -> None:
         write_json(self.config, config.model_dump(mode="json"))
@@ -95,7 +103,7 @@ class RunFolder:
 
     def discard(self) -> None:
         """Remove a run that saved no step, so that the folder can take other settings."""
-        for folder in (self.model, self.previews):
+        for folder in (self.model, self.previews, self.tensorboard):
             shutil.rmtree(folder, ignore_errors=True)
         for file in (self.checkpoint, self.inheritance, self.metrics, self.config):
             file.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unbraid.console import say
-from unbraid.data.imageset import ImageSet, to_bytes
+from unbraid.data.imageset import ImageSet, Pixels, to_bytes
 from unbraid.model import Model
 from unbraid.storage import read_tensors, write_tensors
 
@@ -62,8 +61,8 @@ class Inheritance:
         labels = len(data.classes) + np.arange(count) // (count // len(self.classes))
         return replace(
             data,
-            pack=cast(NDArray[np.uint8], _Joined(data.pack, self.pixels.numpy())),
-            rows=np.concatenate([data.rows, len(data.pack) + np.arange(count)]),
+            pack=_Joined(data.pack, self.pixels.numpy()),
+            rows=np.concatenate([data.rows, data.pack.shape[0] + np.arange(count)]),
             names=data.names + [""] * count,
             hashes=np.concatenate([data.hashes, np.arange(count)]),
             classes=(*data.classes, *self.classes),
@@ -76,12 +75,13 @@ class Inheritance:
 class _Joined:
     """Two packs indexed as one, without reading the first into memory."""
 
-    def __init__(self, first: NDArray[np.uint8], second: NDArray[np.uint8]) -> None:
+    def __init__(self, first: Pixels, second: Pixels) -> None:
         self.first, self.second = first, second
-        self.shape = (len(first) + len(second), *first.shape[1:])
+        self.shape = (first.shape[0] + second.shape[0], *first.shape[1:])
 
-    def __getitem__(self, rows: NDArray[np.integer[Any]]) -> NDArray[np.uint8]:
-        pixels, early = np.empty((len(rows), *self.shape[1:]), np.uint8), rows < len(self.first)
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        count = self.first.shape[0]
+        pixels, early = np.empty((len(rows), *self.shape[1:]), np.uint8), rows < count
         pixels[early] = self.first[rows[early]]
-        pixels[~early] = self.second[rows[~early] - len(self.first)]
+        pixels[~early] = self.second[rows[~early] - count]
         return pixels

@@ -4,53 +4,90 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from types import FrameType
+from typing import Any
+
+import torch
 
 from unbraid.console import progress_bar
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import Interrupted
+from unbraid.extras import require_extra
+from unbraid.hardware import keep_freed_memory
 from unbraid.methods.stage import Stage
-from unbraid.training.memory import explained
+from unbraid.training.config import RunConfig
+from unbraid.training.folder import RunFolder
+from unbraid.training.memory import OutOfMemory, explained
 from unbraid.training.monitor import Monitor
 from unbraid.training.state import RunState
-from unbraid.training.stepper import Stepper, derive_seed
+from unbraid.training.stepper import Executor, Stepper, derive_seed
 
 
-def run_stages(state: RunState, shown: ImageSet) -> None:
+@contextmanager
+def training_in(folder: RunFolder, expected: RunConfig | None, on: Executor) -> Iterator[None]:
+    """Hold the folder's lock, and leave the caller's random state as it was."""
+    if on.runtime.tensorboard:
+        require_extra("tensorboard")
+    keep_freed_memory()
+    gpus = [on.device] if on.device.type == "cuda" else []
+    if gpus and on.device.index is not None:
+        torch.cuda.set_device(on.device)
+    on.ranks.wait()  # Until every rank has read the folder as it was.
+    lock = folder.locked(expected) if on.ranks.leads else nullcontext()
+    with lock, torch.random.fork_rng(gpus), torch.enable_grad():
+        yield
+    on.ranks.wait()  # Until the leader has written the model.
+
+
+def run_stages(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
     """Take every step that is left. Previews are drawn from `shown`."""
-    config, runtime, device = state.config, state.config.runtime, state.coder.device
-    state.folder.rewind_log(state.step)
-    with progress_bar() as bar, _stop_requests() as stop:
-        monitor, saved_at = Monitor(state, shown, bar), time.monotonic()
+    state.open(on.ranks)
+    try:
+        _take_steps(state, on, shown)
+    except OutOfMemory:
+        if state.saved_step == 0 and on.ranks.leads:
+            state.folder.discard()
+        raise
+
+
+def _take_steps(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
+    config = state.config
+    with progress_bar() as bar, _stop_requests() as stop, ExitStack() as stack:
+        monitor = (
+            stack.enter_context(closing(Monitor(state, shown, bar))) if on.ranks.leads else None
+        )
+        saved_at = time.monotonic()
         for stage, first, steps in _schedule(state):
             if state.step >= first + steps:
                 continue
             with explained(stage):
                 seed = derive_seed(config.seed, first)
-                stepper = Stepper(state.method, stage, state.data, steps, seed, device, runtime)
+                stepper = Stepper(state.method, stage, state.data, steps, seed, on)
                 if state.step > first:
                     state.restore_optimisers(stepper)
-                elif stage.on_start is not None:
-                    stage.on_start()
+                else:
+                    stepper.begin(state.learned())
                 for done in range(state.step - first + 1, steps + 1):
                     losses = stepper.run(done - 1)
                     state.step += 1
-                    monitor.after_step(stage, losses, done, steps)
-                    due = time.monotonic() - saved_at >= runtime.checkpoint_seconds
-                    stopping = stop.is_set() and state.step < config.total
-                    if due or stopping or state.step == config.total:
-                        monitor.flush(stage)
-                        state.save(stepper if done < steps else None)
-                        saved_at = time.monotonic()
+                    stopping = on.ranks.any(stop.is_set()) and state.step < config.total
+                    if monitor is not None:
+                        monitor.after_step(stage, losses, done, steps)
+                        due = time.monotonic() - saved_at >= on.runtime.checkpoint_seconds
+                        if due or stopping or state.step == config.total:
+                            monitor.flush(stage)
+                            state.save(stepper if done < steps else None)
+                            saved_at = time.monotonic()
                     if stopping:
+                        on.ranks.wait()  # A launcher ends all ranks once one has ended.
                         raise Interrupted(
                             f"Stopped and saved at step {state.step:,} of {config.total:,}. "
                             "Run the same command again to resume."
                         )
 
 
-def _schedule(state: RunState) -> Iterator[tuple[Stage, int, int]]:
+def _schedule(state: RunState[Any]) -> Iterator[tuple[Stage, int, int]]:
     """Each stage of each round, with the steps before it and its own."""
     first = 0
     for number, steps in enumerate(state.config.rounds):

@@ -23,6 +23,7 @@ class OutOfMemory(UnbraidError):
         if stage is not None:
             half = max(stage.batch_size // 2, 2)
             smaller = f"the batch size (--set {stage.name}.batch_size={half}) or {smaller}"
+            smaller += ", or take each batch in parts (--set runtime.accumulate=2)"
         super().__init__(f"{what} Lower {smaller}.")
 
 
@@ -41,7 +42,7 @@ def check_weights_fit(outline: Method[Any]) -> None:
     _check(16 * sum(parameter.numel() for parameter in outline.parameters()), None)
 
 
-def check_step_fits(stage: Stage, data: ImageSet, bf16: bool) -> None:
+def check_step_fits(stage: Stage, data: ImageSet, images: int, bf16: bool) -> None:
     """Add up what a step keeps for its gradients. The stage must be on the meta device.
 
     A system that is short of memory kills the process, which leaves no chance to explain.
@@ -53,7 +54,7 @@ def check_step_fits(stage: Stage, data: ImageSet, bf16: bool) -> None:
         kept[id(whole)] = whole
         return tensor
 
-    batch = BatchBuffer(data, stage.batch_size, torch.device("meta")).batch()
+    batch = BatchBuffer(data, stage, images, torch.device("meta")).batch()
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         stage.updates[0].loss(batch)
     _check(sum(tensor.numel() for tensor in kept.values()) * (2 if bf16 else 4), stage)

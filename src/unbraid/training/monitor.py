@@ -10,8 +10,9 @@ from rich.progress import Progress
 
 from unbraid.console import console, say
 from unbraid.data.imageset import ImageSet
-from unbraid.data.pictures import save_picture, swap_grid
-from unbraid.methods.stage import Batch, Stage
+from unbraid.data.pictures import save_picture
+from unbraid.methods.stage import Stage, batches_of
+from unbraid.settings import flatten
 from unbraid.training.state import RunState
 from unbraid.training.stepper import StepLosses
 
@@ -19,16 +20,25 @@ _LOG_LINES, _MOST_STEPS_A_LINE, _PREVIEWS, _PROBED_IMAGES = 50, 50, 10, 2048
 
 
 class Monitor:
-    def __init__(self, state: RunState, shown: ImageSet, bar: Progress) -> None:
+    def __init__(self, state: RunState[Any], shown: ImageSet, bar: Progress) -> None:
         self.state, self.bar, total = state, bar, state.config.total
-        chosen = shown.images(np.random.default_rng(0).permutation(len(shown))[:14])
-        self.contents, self.styles = chosen[:8], chosen[-6:]
+        self.shown = shown.images(np.random.default_rng(0).permutation(len(shown))[:14])
         self.log_every = min(max(total // _LOG_LINES, 1), _MOST_STEPS_A_LINE)
         self.preview_every = max(total // _PREVIEWS, 10)
         self.task = bar.add_task("", total=total, completed=state.step)
         self.unread: list[StepLosses] = []
         self.logged_at = self.started_at = time.perf_counter()
         self.first_step = state.step
+        state.folder.rewind_log(state.step)
+        self.board = None
+        if state.config.runtime.tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            self.board = SummaryWriter(str(state.folder.tensorboard), purge_step=state.step + 1)
+
+    def close(self) -> None:
+        if self.board is not None:
+            self.board.close()
 
     def after_step(self, stage: Stage, losses: StepLosses, done: int, steps: int) -> None:
         """`done` of the stage's `steps` are now taken."""
@@ -62,12 +72,18 @@ class Monitor:
         if probing and (leakage := self._leakage(stage)):
             line["leakage"] = {"label_from_content": leakage[0], "chance": leakage[1]}
         self.state.folder.log(line)
+        if self.board is not None:
+            for name, value in flatten(line).items():
+                if name not in ("stage", "step"):
+                    self.board.add_scalar(f"{stage.name}/{name}", value, self.state.step)
         self.unread, self.logged_at = [], time.perf_counter()
 
     def _preview(self, stage: Stage) -> None:
         step, total = self.state.step, self.state.config.total
-        grid = swap_grid(self.state.coder, self.contents, self.styles)
+        grid = self.state.preview(self.shown)
         save_picture(grid, self.state.folder.previews / f"{step:08d}-{stage.name}.png")
+        if self.board is not None:
+            self.board.add_image("preview", grid, step)
         if not console.is_terminal:
             pace = (time.perf_counter() - self.started_at) / (step - self.first_step)
             left = timedelta(seconds=round(pace * (total - step)))
@@ -78,14 +94,10 @@ class Monitor:
         """OverLORD's Figure 14."""
         from unbraid.metrics.probes import label_leakage
 
-        data, device = self.state.data, self.state.coder.device
+        data, device = self.state.data, self.state.device
         if stage.codes is None or data.labels is None:
             return None
         rows = np.unique(stage.epoch)
         rows = np.random.default_rng(0).permutation(rows)[:_PROBED_IMAGES]
-        codes = []
-        for some in np.array_split(rows, 1 + len(rows) // stage.batch_size):
-            indices, labels = torch.tensor(some).to(device), torch.tensor(data.labels[some])
-            batch = Batch(indices, data.images(some).to(device), labels.to(device), torch.ones(()))
-            codes.append(stage.codes(batch).content.cpu())
+        codes = [stage.codes(batch).content.cpu() for batch in batches_of(data, rows, device)]
         return label_leakage(torch.cat(codes), data.labels[rows], data.hashes[rows])

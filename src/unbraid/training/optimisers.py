@@ -1,12 +1,14 @@
 """Adam for networks and row-wise Adam for code tables, behind one interface."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from unbraid.methods.stage import Optimiser
 from unbraid.nn.tables import CodeTable
+from unbraid.training.ranks import Ranks
 
 _WARM_UP = 0.02
 _ROW_BETAS = (0.5, 0.999)
@@ -28,14 +30,10 @@ class RowAdam:
         }
 
     @torch.no_grad()
-    def step(self, factor: Tensor) -> None:
-        lookups = [(at, rows.grad) for at, rows in self.table.lookups if rows.grad is not None]
-        if not lookups:
-            return
-        indices = torch.cat([at for at, _ in lookups])
+    def step(self, indices: Tensor, gradients: Tensor, factor: Tensor) -> None:
         # A row that was looked up twice gets its gradients' sum. `unique` would stall a GPU.
         same = (indices[:, None] == indices).float()
-        gradient = same @ torch.cat([gradient for _, gradient in lookups])
+        gradient = same @ gradients
         beta1, beta2 = _ROW_BETAS
         steps = self.state["step"][indices] + 1
         mean = self.state["exp_avg"][indices].lerp(gradient, 1 - beta1)
@@ -52,13 +50,17 @@ class RowAdam:
 class Adam:
     """Carries out an `Optimiser`. All its state exists from the start, as plain tensors."""
 
-    def __init__(self, plan: Optimiser, device: torch.device) -> None:
-        self.plan = plan
+    def __init__(
+        self, plan: Optimiser, device: torch.device, ranks: Ranks, loads: Sequence[int]
+    ) -> None:
+        """`loads` are the images that each rank takes in a step."""
+        self.plan, self.ranks, self.loads = plan, ranks, loads
         self.tables = [
             RowAdam(module, rate)
             for module, rate in plan.rates.items()
             if isinstance(module, CodeTable)
         ]
+        self.touched: list[list[tuple[Tensor, Tensor]]] = [[] for _ in self.tables]
         groups = [
             {"params": parameters, "peak": rate, "lr": torch.tensor(rate, device=device)}
             for module, rate in plan.rates.items()
@@ -83,16 +85,32 @@ class Adam:
             for name, tensor in state.items()
         }
 
-    def minimise(self, loss: Tensor, progress: Tensor) -> None:
-        rows = [rows for table in self.tables for _, rows in table.table.lookups]
-        loss.backward(inputs=[*self.parameters, *rows])
+    def accumulate(self, loss: Tensor) -> None:
+        lookups = [table.table.lookups for table in self.tables]
+        loss.backward(inputs=[*self.parameters, *(rows for some in lookups for _, rows in some)])
+        for touched, some in zip(self.touched, lookups, strict=True):
+            touched += [(indices, rows.grad) for indices, rows in some if rows.grad is not None]
+
+    def step(self, progress: Tensor) -> None:
+        """Move along the gradients that all ranks have accumulated."""
+        self.ranks.add_up([p.grad for p in self.parameters if p.grad is not None])
         factor = rate_factor(progress, self.plan.final_share)
         for group in self.dense.param_groups:
             group["lr"].copy_(group["peak"] * factor)
         self.dense.step()
         self.dense.zero_grad()
-        for table in self.tables:
-            table.step(factor)
+        for table, touched in zip(self.tables, self.touched, strict=True):
+            if touched:
+                table.step(*self._of_all_ranks(*map(torch.cat, zip(*touched, strict=True))), factor)
+                touched.clear()
+
+    def _of_all_ranks(self, indices: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        """Only the rows touched are exchanged. A rank with fewer repeats one, with no gradient."""
+        missing = len(indices) * max(self.loads) // self.loads[self.ranks.number] - len(indices)
+        if missing:
+            indices = torch.cat([indices, indices[:1].expand(missing)])
+            gradients = torch.cat([gradients, gradients.new_zeros(missing, gradients.shape[1])])
+        return self.ranks.gather(indices), self.ranks.gather(gradients)
 
 
 def rate_factor(progress: Tensor, final_share: float) -> Tensor:

@@ -13,6 +13,7 @@ from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.methods import METHODS, method_named
+from unbraid.migrations import current_config
 from unbraid.model import Model
 from unbraid.settings import flatten, nest, validate
 from unbraid.storage import check_version, read_document
@@ -131,6 +132,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     if "format_version" not in document:
         return document
     check_version(document, path)
+    document = current_config(document)
     asked = {key: value for key, value in document.items() if key in Request.model_fields}
     return asked | {"minutes": None}  # A run is repeated by its steps.
 

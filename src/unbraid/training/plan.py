@@ -1,61 +1,130 @@
 """Deciding how long each stage runs, before anything is written."""
 
+import bisect
 import math
+import platform
 import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import torch
 
+from unbraid.console import say
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
-from unbraid.hardware import uses_bf16
-from unbraid.methods import method_named
-from unbraid.training.budget import seconds_per_step, split_steps
+from unbraid.hardware import place
+from unbraid.methods.base import Trainable
+from unbraid.training.budget import seconds_per_step, seconds_per_surveyed_image, split_steps
 from unbraid.training.config import MOST_STEPS, Request, RunConfig
 from unbraid.training.memory import check_step_fits, explained
-from unbraid.training.state import build, place
+from unbraid.training.stepper import Executor
+from unbraid.version import __version__
 
 _OVERHEAD_SHARE, _OVERHEAD_SECONDS = 0.02, 5.0  # Checkpoints and previews; start-up and verdict.
 _LEAST_SHARE = 0.5
 _SURELY_FITS = 128 * 64 * 64  # Pixels a batch.
 
 
-def plan_round(
-    request: Request,
-    data: ImageSet,
-    device: torch.device,
-    started: float,
-    earlier: RunConfig | None = None,
-) -> tuple[dict[str, int], float | None]:
-    """Each stage's steps for what is left of the budget, and their seconds if that was measured."""
-    settings, bf16 = request.method_settings(), uses_bf16(device, request.runtime.precision)
-    shares = settings.shares()
-    if device.type == "cpu":
-        _check_memory(request, data, shares, bf16)
-    if request.steps is not None:
-        return split_steps(request.steps - (earlier.total if earlier else 0), shares), None
+@dataclass(frozen=True)
+class Planner:
+    build: Callable[[], Trainable]
+    """Makes a throwaway copy of what will be trained."""
+    shares: dict[str, float]
+    data: ImageSet
+    on: Executor
+    started: float
+    """When the budget began, by `time.monotonic`."""
 
-    budget = 60 * request.minutes if request.minutes else math.inf
-    with explained():
-        method = place(build(request, data), device)
-    pace = seconds_per_step(method, data, shares, device, request.runtime, budget)
-    if request.minutes:
-        if earlier is not None:
-            budget -= 60 * earlier.minutes if earlier.minutes else earlier.total * pace
-        if budget <= 0:
-            raise UnbraidError("The run has had that many minutes already. Give more --minutes.")
-        left = budget * (1 - _OVERHEAD_SHARE) - _OVERHEAD_SECONDS - (time.monotonic() - started)
-        steps = round(max(left, _LEAST_SHARE * budget) / pace)
-    else:
-        stages = method.stages(dict.fromkeys(shares, 1), warm=False)
-        batch = sum(shares[s.name] * s.batch_size for s in stages) / sum(shares.values())
-        steps = round(method_named(request.method).paper_epochs * len(data) / batch)
-    steps = min(max(steps, len(shares)), MOST_STEPS)
-    return split_steps(steps, shares), steps * pace
+    def new_run(
+        self, request: Request, given: Iterable[str], data: Path, fingerprint: str
+    ) -> RunConfig:
+        steps = self._round(request, None)
+        return RunConfig(
+            **dict(request.model_copy(update={"steps": sum(steps.values())})),
+            versions={
+                "unbraid": __version__,
+                "torch": str(torch.__version__),
+                "numpy": np.__version__,
+                "python": platform.python_version(),
+            },
+            given=sorted(given),
+            data_path=str(data.resolve()),
+            data_fingerprint=fingerprint,
+            rounds=[steps],
+        )
+
+    def extended(self, stored: RunConfig, request: Request) -> RunConfig:
+        """One more round of the stages, for the part of the new budget that is not yet spent."""
+        if request.steps is not None and request.steps < stored.total:
+            raise _spent(f"{stored.total:,} steps")
+        steps = self._round(request, stored)
+        total = stored.total + sum(steps.values())
+        longer = {"rounds": [*stored.rounds, steps], "steps": total, "minutes": request.minutes}
+        return stored.model_copy(update=longer)
+
+    def _round(self, request: Request, earlier: RunConfig | None) -> dict[str, int]:
+        with explained():
+            method = self.build()
+        self._check_batches(method)
+        if request.steps is not None:
+            total, seconds = request.steps - (earlier.total if earlier else 0), None
+        else:
+            with explained():
+                method = place(method, self.on.device)
+            total, seconds = self.on.ranks.leaders(self._timed(method, request, earlier))
+        steps = split_steps(total, self.shares)
+        stages = ", ".join(f"{name} {count:,}" for name, count in steps.items() if count)
+        length = f" That will take about {seconds / 60:,.1f} minutes." if seconds else ""
+        say(f"Steps: {stages}.{length}")
+        return steps
+
+    def _timed(
+        self, method: Trainable, request: Request, earlier: RunConfig | None
+    ) -> tuple[int, float]:
+        """The steps for what is left of the budget, and their seconds."""
+        shares, budget = self.shares, 60 * request.minutes if request.minutes else math.inf
+        warm = earlier is not None or request.start_from is not None
+        stages = method.stages(dict.fromkeys(shares, len(self.data)), warm)
+        surveys = seconds_per_surveyed_image(stages)
+        pace = seconds_per_step(method, stages, self.data, shares, self.on, budget)
+
+        def seconds(steps: int) -> float:
+            planned = method.stages(split_steps(steps, shares), warm) if surveys else []
+            looks = (surveys.get(stage.name, 0) * len(np.unique(stage.epoch)) for stage in planned)
+            return steps * pace + sum(looks)
+
+        if request.minutes:
+            had = 0 if earlier is None else 60 * (earlier.minutes or earlier.total * pace / 60)
+            if budget <= had:
+                raise _spent(f"{had / 60:.3g} minutes")
+            left = (budget - had) * (1 - _OVERHEAD_SHARE) - _OVERHEAD_SECONDS
+            left = max(left - (time.monotonic() - self.started), _LEAST_SHARE * (budget - had))
+            choices = range(len(shares), round(left / pace) + 1)
+            steps = choices.start + bisect.bisect(choices, left, key=seconds) - 1
+        else:
+            batch = sum(shares[s.name] * s.batch_size for s in stages) / sum(shares.values())
+            steps = round(method.paper_epochs * len(self.data) / batch)
+        steps = min(max(steps, len(shares)), MOST_STEPS)
+        return steps, seconds(steps)
+
+    def _check_batches(self, method: Trainable) -> None:
+        """Each stage's batch must divide among the ranks, and a part of it must fit in memory."""
+        ones, large = dict.fromkeys(self.shares, 1), {}
+        for stage in method.stages(ones, warm=False):
+            if self.shares[stage.name]:
+                images = max(r.stop - r.start for runs in self.on.parts(stage) for r in runs)
+                if images * self.data.pack.shape[1] ** 2 > _SURELY_FITS:
+                    large[stage.name] = images
+        if large and self.on.device.type == "cpu":
+            for stage in self.build().to("meta").stages(ones, warm=False):
+                if stage.name in large:
+                    check_step_fits(stage, self.data, large[stage.name], self.on.bf16)
 
 
-def _check_memory(request: Request, data: ImageSet, shares: dict[str, float], bf16: bool) -> None:
-    with explained():
-        method = build(request, data).to("meta")
-    for stage in method.stages(dict.fromkeys(shares, 1), warm=False):
-        if shares[stage.name] and stage.batch_size * request.framing.size**2 > _SURELY_FITS:
-            check_step_fits(stage, data, bf16)
+def _spent(amount: str) -> UnbraidError:
+    return UnbraidError(
+        f"With --extend, the budget is that of the whole run, which has had {amount} already. "
+        "Give a larger one."
+    )

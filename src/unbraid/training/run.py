@@ -1,26 +1,23 @@
 """Starting, resuming and extending a run."""
 
-import platform
 import time
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from unbraid.console import say
 from unbraid.data.dataset import Dataset
-from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.verdict import verdict
-from unbraid.hardware import keep_freed_memory, uses_bf16
 from unbraid.model import Model
 from unbraid.nn.pretrained import require_weights
 from unbraid.storage import same_shapes
 from unbraid.training.config import Request, RunConfig
 from unbraid.training.folder import RunFolder
 from unbraid.training.inheritance import Inheritance
-from unbraid.training.loop import run_stages
-from unbraid.training.memory import OutOfMemory, explained
+from unbraid.training.loop import run_stages, training_in
+from unbraid.training.memory import explained
+from unbraid.training.model_run import ModelRun, build, outline
 from unbraid.training.options import (
     BUDGET,
     Options,
@@ -30,15 +27,16 @@ from unbraid.training.options import (
     omissions,
     resolve,
 )
-from unbraid.training.plan import plan_round
-from unbraid.training.state import RunState, outline
-from unbraid.version import __version__
+from unbraid.training.plan import Planner
+from unbraid.training.ranks import Ranks
+from unbraid.training.stepper import Executor
 
 _SKIPS_NAMED = 20
 
 
 def train_run(data: Path, out: Path, given: Options, device: torch.device, extend: bool) -> Model:
     started, folder = time.monotonic(), RunFolder(out)
+    ranks, device = Ranks.join(device)
     stored = folder.read_config()
     if stored is None and extend:
         raise UnbraidError(f"{out} holds no run to extend. Drop --extend to start one.")
@@ -55,32 +53,27 @@ def train_run(data: Path, out: Path, given: Options, device: torch.device, exten
         elif longer:
             raise UnbraidError(f"{out} is unfinished. Finish it with its own command, then extend.")
     _check_parent(parent, request)
-    _introduce(dataset, request, device)
+    on = Executor(device, request.runtime, ranks)
+    _introduce(dataset, request, on)
     require_weights(request.method_settings().pretrained())
-    keep_freed_memory()
 
-    gpus = [device] if device.type == "cuda" else []
-    with folder.locked(stored), torch.random.fork_rng(gpus), torch.enable_grad():
-        if gpus and device.index is not None:
-            torch.cuda.set_device(device)
+    with training_in(folder, stored, on):
         inheritance = Inheritance.draw(parent, dataset.train) if parent else None
         if request.start_from and not parent:
             inheritance = Inheritance.read(folder.inheritance)
         images = inheritance.beside(dataset.train) if inheritance else dataset.train
+        shares = request.method_settings().shares()
+        planner = Planner(lambda: build(request, images), shares, images, on, started)
         if stored is None:
-            config = _new_config(request, given, data, dataset, images, device, started)
+            config = planner.new_run(request, given, data, dataset.fingerprint)
         else:
-            config = _extended(stored, request, images, device, started) if longer else stored
+            config = planner.extended(stored, request) if longer else stored
             moved = {"data_path": str(data.resolve()), "data": request.data}
             config = config.model_copy(update=moved | {"runtime": request.runtime})
-        state = _open_state(folder, config, dataset, images, inheritance, parent, device)
+        with explained():
+            state = ModelRun(folder, config, dataset, device, inheritance, parent)
         shown = dataset.heldout if dataset.heldout and len(dataset.heldout) > 1 else dataset.train
-        try:
-            run_stages(state, shown)
-        except OutOfMemory:
-            if state.saved_step == 0:
-                folder.discard()
-            raise
+        run_stages(state, on, shown)
     model = Model(folder.model, device)
     say(
         f"Saved {folder.model}. On {'held-out' if shown is dataset.heldout else 'training'} images:"
@@ -141,10 +134,7 @@ def _check_same_run(
     if budget and not extend:
         changes += [*budget[:-1], f"{budget[-1]} (--extend trains a finished run for longer)"]
     if changes:
-        raise UnbraidError(
-            f"{folder.path} holds a different run, and was left as it is: {'; '.join(changes)}. "
-            "Repeat its command to resume it, or choose another --out."
-        )
+        raise folder.holds_another_run(changes)
     return bool(budget)
 
 
@@ -156,96 +146,15 @@ def _finished_model(folder: RunFolder, config: RunConfig, device: torch.device) 
     return model if model.steps == config.total else None
 
 
-def _introduce(dataset: Dataset, request: Request, device: torch.device) -> None:
+def _introduce(dataset: Dataset, request: Request, on: Executor) -> None:
     for note in dataset.notes:
         say(note)
     for name, reason in dataset.skipped[:_SKIPS_NAMED]:
         say(f"Skipped {name}: {reason}.")
     if len(dataset.skipped) > _SKIPS_NAMED:
         say(f"Skipped {len(dataset.skipped):,} files in all. `unbraid inspect --json` lists them.")
-    precision = "bf16" if uses_bf16(device, request.runtime.precision) else "fp32"
+    where = f"{on.ranks.count} ranks ({on.device.type})" if on.ranks.count > 1 else on.device
     say(
         f"Training {request.method} (preset {request.preset}) on {len(dataset.train):,} images at "
-        f"{request.framing.size} px, on {device} in {precision}."
+        f"{request.framing.size} px, on {where} in {'bf16' if on.bf16 else 'fp32'}."
     )
-
-
-def _announce(steps: dict[str, int], seconds: float | None) -> None:
-    stages = ", ".join(f"{name} {count:,}" for name, count in steps.items() if count)
-    length = f" That will take about {seconds / 60:,.1f} minutes." if seconds else ""
-    say(f"Steps: {stages}.{length}")
-
-
-def _new_config(
-    request: Request,
-    given: Options,
-    data: Path,
-    dataset: Dataset,
-    images: ImageSet,
-    device: torch.device,
-    started: float,
-) -> RunConfig:
-    steps, seconds = plan_round(request, images, device, started)
-    _announce(steps, seconds)
-    return RunConfig(
-        **dict(request.model_copy(update={"steps": sum(steps.values())})),
-        versions={
-            "unbraid": __version__,
-            "torch": str(torch.__version__),
-            "numpy": np.__version__,
-            "python": platform.python_version(),
-        },
-        given=sorted(given),
-        data_path=str(data.resolve()),
-        data_fingerprint=dataset.fingerprint,
-        rounds=[steps],
-    )
-
-
-def _extended(
-    stored: RunConfig, request: Request, images: ImageSet, device: torch.device, started: float
-) -> RunConfig:
-    """One more round of the stages, for the part of the new budget that is not yet spent."""
-    if request.steps is not None and request.steps < stored.total:
-        spent = f"{stored.total:,} steps"
-    elif request.minutes is not None and request.minutes < (stored.minutes or 0):
-        spent = f"{stored.minutes:g} minutes"
-    else:
-        steps, seconds = plan_round(request, images, device, started, stored)
-        _announce(steps, seconds)
-        total = stored.total + sum(steps.values())
-        longer = {"rounds": [*stored.rounds, steps], "steps": total, "minutes": request.minutes}
-        return stored.model_copy(update=longer)
-    raise UnbraidError(
-        f"With --extend, the budget is that of the whole run, which has had {spent} already. "
-        "Give a larger one."
-    )
-
-
-def _open_state(
-    folder: RunFolder,
-    config: RunConfig,
-    dataset: Dataset,
-    images: ImageSet,
-    inheritance: Inheritance | None,
-    parent: Model | None,
-    device: torch.device,
-) -> RunState:
-    """The run at its checkpoint, or at step 0 with its first checkpoint written."""
-    hashes = torch.tensor(dataset.train.hashes)
-    hashes = torch.cat([hashes, inheritance.hashes]) if inheritance else hashes
-    with explained():
-        state = RunState(folder, config, images, hashes.unique(), device)
-    if folder.checkpoint.exists() or folder.model.exists():
-        state.restore()
-        folder.write_config(config)
-        say(f"Resuming at step {state.step:,} of {config.total:,}.")
-        if state.step == config.total:
-            state.export()
-        return state
-    folder.write_config(config)
-    if parent is not None and inheritance is not None:
-        inheritance.write(folder.inheritance)
-        state.start_from(parent)
-    state.save(None)
-    return state

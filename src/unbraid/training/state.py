@@ -1,70 +1,65 @@
-"""A run's networks, and saving and restoring them."""
+"""Whatever a run is training, and saving and restoring it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-from unbraid.codes import Codes
+from unbraid.console import say
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
-from unbraid.methods import method_named
-from unbraid.methods.base import Method
-from unbraid.model import Model
-from unbraid.model.folder import ModelConfig, write_model
-from unbraid.model.library import Library
-from unbraid.model.model import Coder
+from unbraid.hardware import place
+from unbraid.methods.base import Trainable
+from unbraid.migrations import current_checkpoint
 from unbraid.storage import part, read_tensors, same_shapes, under, write_tensors
-from unbraid.training.config import Request, RunConfig
+from unbraid.training.config import RunConfig
 from unbraid.training.folder import RunFolder
-from unbraid.training.memory import check_weights_fit
-from unbraid.training.stepper import Stepper, derive_seed
+from unbraid.training.ranks import Ranks
+from unbraid.training.stepper import Stepper
+
+T = TypeVar("T", bound=Trainable)
 
 
-def outline(request: Request) -> Method[Any]:
-    """The inference networks' shapes, with no memory behind them."""
-    with torch.device("meta"):
-        return method_named(request.method)(request.method_settings(), request.framing.size)
-
-
-def build(request: Request, data: ImageSet) -> Method[Any]:
-    """A method that is ready to train, on the CPU."""
-    check_weights_fit(outline(request))
-    torch.default_generator.manual_seed(derive_seed(request.seed))
-    method = method_named(request.method)(request.method_settings(), request.framing.size)
-    method.prepare(data)
-    return method
-
-
-def place(method: Method[Any], device: torch.device) -> Method[Any]:
-    return method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-class RunState:
+class RunState(ABC, Generic[T]):
     def __init__(
-        self,
-        folder: RunFolder,
-        config: RunConfig,
-        data: ImageSet,
-        hashes: Tensor,
-        device: torch.device,
+        self, folder: RunFolder, config: RunConfig, method: T, data: ImageSet, device: torch.device
     ) -> None:
-        self.folder, self.config, self.data, self.hashes = folder, config, data, hashes
-        self.method = place(build(config, data), device)
-        self.coder = Coder(self.method, device)
-        self.network_names = list(outline(config).state_dict())
+        self.folder, self.config, self.data, self.device = folder, config, data, device
+        self.method = place(method, device)
         self.step = self.saved_step = 0
         self.saved_optimisers: dict[str, Tensor] = {}
 
-    def start_from(self, parent: Model) -> None:
-        self.method.load_state_dict(parent.coder.networks.state_dict(), strict=False)
-        codes = Codes.concatenate([parent.encode(images) for images in self.data.batches(256)])
-        self.method.adopt(codes.map(lambda code: code.to(self.coder.device)))
+    def open(self, ranks: Ranks) -> None:
+        """Go to the checkpoint, or write the first one. The other ranks start from the leader's."""
+        folder, config = self.folder, self.config
+        if ranks.leads and (folder.checkpoint.exists() or folder.model.exists()):
+            self.restore()
+            folder.write_config(config)
+            say(f"Resuming at step {self.step:,} of {config.total:,}.")
+            if self.step == config.total:
+                self.export()
+        elif ranks.leads:
+            folder.write_config(config)
+            self.begin()
+            self.save(None)
+        own = config.data_fingerprint, config.rounds
+        expected = ranks.leaders((self.step, own))
+        if not ranks.leads and folder.checkpoint.exists():
+            self.restore()
+        if ranks.any((self.step, own) != expected or not folder.checkpoint.exists()):
+            raise UnbraidError(
+                "The ranks do not all see the same data and run folder. Put both on a file "
+                "system that every machine shares, at the same paths."
+            )
+
+    def begin(self) -> None:
+        """Whatever a new run does before its first checkpoint."""
 
     def restore(self) -> None:
         tensors, facts = read_tensors(self.folder.checkpoint)
-        self._fill(self._learned(), part("method", tensors))
+        self._fill(self.learned(), part("method", current_checkpoint(tensors)))
         self.saved_optimisers = part("optimisers", tensors)
         self.step = self.saved_step = facts["step"]
 
@@ -74,7 +69,7 @@ class RunState:
 
     def save(self, stepper: Stepper | None) -> None:
         """Write the checkpoint, then the model. Without `stepper`, the run is between stages."""
-        tensors = under("method", self._learned())
+        tensors = under("method", self.learned())
         tensors |= under("optimisers", stepper.tensors() if stepper else {})
         for name, tensor in tensors.items():
             if not tensor.isfinite().all():
@@ -83,20 +78,13 @@ class RunState:
         self.saved_step = self.step
         self.export()
 
+    @abstractmethod
     def export(self) -> None:
-        config, labelled, state = self.config, self.method.needs_labels, self.method.state_dict()
-        described = ModelConfig(
-            **config.model_dump(include=ModelConfig.model_fields.keys() - {"steps"}),
-            classes=self.data.classes if labelled else (),
-            steps=self.step,
-            planned_steps=config.total,
-            holdout=config.data.holdout,
-            split_seed=config.data.split_seed,
-        )
-        finished = self.step == config.total
-        library = Library.collect(self.coder.encode, self.data, self.hashes, labelled, finished)
-        networks = {name: state[name] for name in self.network_names}
-        write_model(self.folder.model, described, networks, library)
+        """Write the model folder."""
+
+    @abstractmethod
+    def preview(self, images: Tensor) -> Tensor:
+        """A picture of what the networks make of some images."""
 
     def diverged(self, subject: str) -> UnbraidError:
         return UnbraidError(
@@ -106,7 +94,7 @@ class RunState:
             "--set runtime.precision=fp32; --from can start from this run."
         )
 
-    def _learned(self) -> dict[str, Tensor]:
+    def learned(self) -> dict[str, Tensor]:
         """All but the pretrained weights, which `build` loads."""
         frozen = {name for name, p in self.method.named_parameters() if not p.requires_grad}
         return {name: t for name, t in self.method.state_dict().items() if name not in frozen}

@@ -1,6 +1,8 @@
 """One step of one stage: the only place that knows about devices, precision and `backward`."""
 
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -8,11 +10,13 @@ from torch import Tensor, nn
 
 from unbraid.data.imageset import ImageSet
 from unbraid.hardware import uses_bf16
-from unbraid.methods.stage import Stage
+from unbraid.methods.stage import Batch, Losses, Stage, Update
+from unbraid.nn.rows import Draws
 from unbraid.nn.tables import CodeTable
-from unbraid.training.batches import BatchBuffer, Order
+from unbraid.training.batches import BatchBuffer, Order, choose
 from unbraid.training.config import Runtime
 from unbraid.training.optimisers import Adam
+from unbraid.training.ranks import Ranks
 
 StepLosses = tuple[list[str], Tensor]
 EAGER_STEPS = 2
@@ -22,28 +26,58 @@ def derive_seed(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
+@dataclass(frozen=True)
+class Executor:
+    """Where and how steps are taken. None of it changes their result, beyond rounding."""
+
+    device: torch.device
+    runtime: Runtime = field(default_factory=Runtime)
+    ranks: Ranks = field(default_factory=Ranks)
+
+    @staticmethod
+    def joined(device: torch.device, runtime: Runtime) -> "Executor":
+        """With the other ranks, if this process has any."""
+        ranks, device = Ranks.join(device)
+        return Executor(device, runtime, ranks)
+
+    @property
+    def bf16(self) -> bool:
+        return uses_bf16(self.device, self.runtime.precision)
+
+    def parts(self, stage: Stage) -> list[list[slice]]:
+        """For each rank, the runs of a batch's rows that it takes one after another."""
+        if stage.divisible:
+            return self.ranks.parts(stage.batch_size, self.runtime.accumulate)
+        return [[slice(0, stage.batch_size)]] * self.ranks.count
+
+
 class Stepper:
     def __init__(
-        self,
-        method: nn.Module,
-        stage: Stage,
-        data: ImageSet,
-        steps: int,
-        seed: int,
-        device: torch.device,
-        runtime: Runtime,
+        self, method: nn.Module, stage: Stage, data: ImageSet, steps: int, seed: int, on: Executor
     ) -> None:
-        self.stage, self.steps, self.seed, self.device = stage, steps, seed, device
-        self.bf16 = uses_bf16(device, runtime.precision)
+        self.stage, self.steps, self.seed = stage, steps, seed
+        self.device, self.ranks, self.bf16 = on.device, on.ranks, on.bf16
         self.tables = [module for module in method.modules() if isinstance(module, CodeTable)]
         self.order = Order(stage.epoch, stage.batch_size, seed)
-        self.buffer = BatchBuffer(data, stage.batch_size, device)
-        plans = dict.fromkeys(update.optimiser for update in stage.updates)
-        self.optimisers = {plan: Adam(plan, device) for plan in plans}
+
+        parts = on.parts(stage)
+        loads = [runs[-1].stop - runs[0].start for runs in parts]
+        self.parts, self.images_a_step = parts[on.ranks.number], sum(loads)
+        self.buffers = [BatchBuffer(data, stage, r.stop - r.start, on.device) for r in self.parts]
+        self.optimisers = {
+            plan: Adam(plan, on.device, on.ranks, loads)
+            for plan in dict.fromkeys(update.optimiser for update in stage.updates)
+        }
+        self.losses = {
+            update: torch.compile(update.loss, dynamic=False)
+            if on.runtime.compile and not update.second_order
+            else update.loss
+            for update in stage.updates
+        }
         self.graphs: dict[tuple[bool, ...], tuple[torch.cuda.CUDAGraph, StepLosses]] = {}
         self.eager_runs: Counter[tuple[bool, ...]] = Counter()
-        graphed = device.type == "cuda" and runtime.cuda_graphs
-        self.stream = torch.cuda.Stream(device) if graphed else None
+        graphed = on.device.type == "cuda" and on.runtime.cuda_graphs and on.ranks.count == 1
+        self.stream = torch.cuda.Stream(on.device) if graphed else None
 
     def tensors(self) -> dict[str, Tensor]:
         """The optimisers' state, to save or to fill in place."""
@@ -53,10 +87,26 @@ class Stepper:
             for name, tensor in optimiser.tensors().items()
         }
 
+    def begin(self, learned: Mapping[str, Tensor]) -> None:
+        """Run the stage's hooks on the leader, and hand the others what they made of `learned`."""
+        stage = self.stage
+        if stage.on_start is None and stage.survey is None:
+            return
+        if self.ranks.leads:
+            self._seed(self.seed)
+            if stage.on_start is not None:
+                stage.on_start()
+            if stage.survey is not None:
+                stage.survey(np.unique(stage.epoch))
+        self.ranks.follow(list(learned.values()))
+
     def run(self, step: int) -> StepLosses:
         """Take the stage's step number `step`. The losses stay on the device, unread."""
-        self._seed(derive_seed(self.seed, step))
-        self.buffer.fill(self.order[step], (step + 0.5) / self.steps)
+        seed = derive_seed(self.seed, step)
+        self._seed(seed)
+        indices, mirrored = choose(self.stage, self.order[step], seed)
+        for buffer, rows in zip(self.buffers, self.parts, strict=True):
+            buffer.fill(indices[:, rows], mirrored[:, rows], (step + 0.5) / self.steps)
         due = tuple(step % update.every == 0 for update in self.stage.updates)
         return self._compute(due) if self.stream is None else self._replay(due, self.stream)
 
@@ -66,20 +116,33 @@ class Stepper:
             torch.get_device_module(self.device).manual_seed(seed)
 
     def _compute(self, due: tuple[bool, ...]) -> StepLosses:
-        batch, reported = self.buffer.batch(), dict[str, Tensor]()
+        batches, reported = [buffer.batch() for buffer in self.buffers], Losses()
         for update, is_due in zip(self.stage.updates, due, strict=True):
-            if not is_due:
-                continue
-            with torch.autocast(self.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
-                losses = {name: loss.float() for name, loss in update.loss(batch).items()}
-            total = torch.stack(list(losses.values())).sum()
-            self.optimisers[update.optimiser].minimise(total, batch.progress)
-            for table in self.tables:
-                table.lookups.clear()
-            reported |= losses
+            if is_due:
+                reported |= self._update(update, batches)
         if self.stage.after_step is not None:
             self.stage.after_step()
-        return list(reported), torch.stack(list(reported.values())).detach()
+        values = torch.stack(list(reported.values()))
+        self.ranks.add_up([values])
+        return list(reported), values
+
+    def _update(self, update: Update, batches: list[Batch]) -> Losses:
+        optimiser, draws = self.optimisers[update.optimiser], Draws(self.stage.batch_size)
+        shares = []
+        for batch, rows in zip(batches, self.parts, strict=True):
+            precision = torch.autocast(
+                self.device.type, torch.bfloat16, self.bf16, cache_enabled=False
+            )
+            with draws.for_rows(rows), precision:
+                losses = self.losses[update](batch)
+            values = torch.stack([loss.float() for loss in losses.values()])
+            values = values * (len(batch.indices) / self.images_a_step)
+            optimiser.accumulate(values.sum())
+            shares.append(values.detach())
+            for table in self.tables:
+                table.lookups.clear()
+        optimiser.step(batches[0].progress)
+        return dict(zip(losses, sum(shares[1:], shares[0]), strict=True))
 
     def _replay(self, due: tuple[bool, ...], stream: torch.cuda.Stream) -> StepLosses:
         """Launching a step's kernels one by one takes longer than running them, so each set of

@@ -1,0 +1,39 @@
+"""Reading what earlier format versions wrote."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from unbraid.settings import flatten, nest
+
+# The settings that version 2 added, at the values that do what version 1 did.
+_LATENT_1 = {
+    "adversarial.content": 0.0,
+    "adversarial.matching": 0.0,
+    "adversarial.final_share": 1.0,
+    "adversarial.augment.shift": 0.0,
+}
+_OVERLORD_1 = {
+    "mirror": False,
+    "style_noise": 0.0,
+    "style_penalty": 0.0,
+    "transform.shift": 0.0,
+    "pretrained_content_encoder": False,
+    "anchors.odd": 0,
+    "anchors.even": 0,
+}
+_FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
+
+
+def current_config(document: dict[str, Any]) -> dict[str, Any]:
+    """A run's or a model's config.json, as this version would have written it."""
+    if document["format_version"] > 1 or not isinstance(document.get("settings"), dict):
+        return document
+    added = _LATENT_1 | (_OVERLORD_1 if document.get("method") == "overlord" else {})
+    return document | {"format_version": 2, "settings": nest(added | flatten(document["settings"]))}
+
+
+def current_checkpoint(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Version 1 also saved frozen ResNets' batch statistics, which come with their weights."""
+    return {name: tensor for name, tensor in tensors.items() if not name.startswith(_FOLDED_IN_2)}
