@@ -12,8 +12,8 @@ from PIL import Image
 from runs import snapshot
 
 import unbraid
-from unbraid.apps.translate import _stems
 from unbraid.data.imageset import to_bytes
+from unbraid.files import distinct_stems
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_odd_names_stay_text(translate, chairs, tmp_path):
 
 @given(st.lists(st.text("aA_-2./", max_size=5) | st.text(min_size=100, max_size=130), max_size=8))
 def test_output_names_never_collide_or_escape(names):
-    stems = _stems(names)
+    stems = distinct_stems(names)
     files = {f"{a}__{b}.png".casefold() for a in stems for b in stems}
     assert len(files) == len(names) ** 2
     assert all("/" not in name and not name.startswith(".") for name in files)

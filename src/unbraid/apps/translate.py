@@ -2,9 +2,8 @@
 
 import csv
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -16,14 +15,19 @@ from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import open_images
 from unbraid.data.pictures import png_bytes, save_animation, save_picture
 from unbraid.errors import UnbraidError
-from unbraid.files import OUTPUT_MARKER, atomic_write, is_vacant, refuse_overwrite, spreadsheet_text
+from unbraid.files import (
+    atomic_write,
+    claim_folder,
+    distinct_stems,
+    refuse_overwrite,
+    spreadsheet_text,
+)
 from unbraid.model import Model
 from unbraid.model.library import as_one_class
 from unbraid.model.model import recombine
 
 PAIRS_FILE = "pairs.csv"
 MOST_TRANSLATIONS, MOST_GIF_PIXELS = 10_000_000, 2 * 10**9
-_LONGEST_STEM = 100  # Bytes. Two of them must fit in a file name.
 
 
 def translate_files(
@@ -123,39 +127,19 @@ def _write_folder(
     style_columns: list[tuple[str, str, str]],
     force: bool,
 ) -> None:
-    content_stems, style_stems = _stems(content_names), _stems(style_names)
+    content_stems, style_stems = distinct_stems(content_names), distinct_stems(style_names)
 
     def files() -> Iterator[str]:
         return (f"{a}__{b}.png" for a, b in itertools.product(content_stems, style_stems))
 
-    vacant = is_vacant(out)
-    for name in [] if vacant else itertools.chain([PAIRS_FILE], files()):
-        refuse_overwrite(out / name, force)
+    claim_folder(out, itertools.chain([PAIRS_FILE], files()), force)
     pairs = itertools.product(content_names, style_columns)
     with (
         atomic_write(out / PAIRS_FILE) as partial,
         partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as table,
     ):
-        if vacant:  # A folder that also holds the user's images must stay readable as data.
-            (out / OUTPUT_MARKER).touch()
         writer = csv.writer(table)
         writer.writerow(["output", "content", "style", "class", "sample"])
         for name, (content, columns), image in zip(files(), pairs, images, strict=True):
             (out / name).write_bytes(png_bytes(image))
             writer.writerow(map(spreadsheet_text, (name, content, *columns)))
-
-
-def _stems(names: list[str]) -> list[str]:
-    """Parts of file names: flat, free of `__`, and different even where case is ignored."""
-    stems, used = [], dict[str, int]()
-    for name in names:
-        stem = name.removesuffix(PurePosixPath(name).suffix)
-        stem = re.sub(r'[_/\\:*?"<>|\x00-\x1f]+', "_", stem)
-        stem = stem.encode(errors="replace")[-_LONGEST_STEM:].decode(errors="ignore")
-        free = stem = stem.strip("_").lstrip("._") or "image"
-        while free.casefold() in used:
-            used[stem.casefold()] += 1
-            free = f"{stem}-{used[stem.casefold()]}"
-        used[free.casefold()] = 1
-        stems.append(free)
-    return stems

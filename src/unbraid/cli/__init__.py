@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from unbraid.cli import shape
+from unbraid.cli.applications import explore, export, interpolate, search, views
 from unbraid.cli.cache import cache
 from unbraid.cli.evaluate import compare, evaluate
 from unbraid.cli.inference import encode, grid, translate
@@ -53,8 +55,15 @@ def _with_messages(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (demo, inspect, train, translate, grid, encode, evaluate, compare, cache):
+_shape = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=shape.__doc__)
+for _command in (
+    *(demo, inspect, train, translate, grid, encode, evaluate, compare),
+    *(interpolate, search, views, explore, export, cache),
+):
     app.command()(_with_messages(_command))
+for _step in (shape.render, shape.train, shape.reconstruct, shape.evaluate):
+    _shape.command()(_with_messages(_step))
+app.add_typer(_shape, name="shape")
 
 
 def main() -> None:

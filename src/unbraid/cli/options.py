@@ -35,3 +35,6 @@ Config = Annotated[Path | None, Option(metavar="FILE", help="TOML, or a run's co
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
+Minutes = Annotated[float | None, Option(help="The time for all stages together.")]
+Steps = Annotated[int | None, Option(help="The steps of all stages together.")]
+Seed = Annotated[int | None, Option(help="Decides the start, the order and the noise.")]

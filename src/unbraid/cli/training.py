@@ -73,9 +73,9 @@ def train(
     poses: o.Poses = None,
     preset: o.Preset = None,
     size: o.Size = None,
-    minutes: Annotated[float | None, Option(help="The time for all stages together.")] = None,
-    steps: Annotated[int | None, Option(help="The steps of all stages together.")] = None,
-    seed: Annotated[int | None, Option(help="Decides the start, the order and the noise.")] = None,
+    minutes: o.Minutes = None,
+    steps: o.Steps = None,
+    seed: o.Seed = None,
     device: o.Device = "auto",
     holdout: o.Holdout = None,
     split_seed: o.SplitSeed = None,
@@ -90,6 +90,7 @@ def train(
 ) -> None:
     """Train a model. The same command resumes an unfinished run."""
     from unbraid import api
+    from unbraid.console import console
 
     api.train(
         data,
@@ -110,4 +111,5 @@ def train(
         from_model=from_model,
         extend=extend,
     )
-    echo(out / "model")
+    if not console.quiet:  # Of several ranks, one speaks.
+        echo(out / "model")

@@ -1,0 +1,38 @@
+"""What the applications' arguments have in common."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from torch import Tensor
+
+from unbraid.data.inputs import ImagesLike, as_images
+from unbraid.errors import UnbraidError
+from unbraid.model import Model
+
+Place: TypeAlias = str | PathLike[str]
+
+
+def as_path(place: Place) -> Path:
+    return Path(place).expanduser()
+
+
+def one_image(model: Model, image: ImagesLike, role: str) -> Tensor:
+    """1 x 3 x H x W."""
+    images = as_images(image, model.framing)
+    if len(images) != 1:
+        raise UnbraidError(f"{role} must be one image, and is {len(images):,}. Name a single one.")
+    return images
+
+
+def code_names(model: Model, name: str) -> list[str]:
+    """The codes that `name` stands for. `object` is all but content."""
+    present = list(model.library.samples.present())
+    if name == "object":
+        return present[1:]
+    if name not in present:
+        raise UnbraidError(
+            f"This {model.method} model has no '{name}' code. Choose from: "
+            f"{', '.join(present)}, object."
+        )
+    return [name]

@@ -1,0 +1,32 @@
+"""A page on this machine's loopback address, for trying a model by hand."""
+
+import socket
+
+from unbraid.apps.arguments import Place, as_path
+from unbraid.apps.explorer.studio import Studio
+from unbraid.data.inputs import open_images
+from unbraid.errors import UnbraidError
+from unbraid.extras import require_extra
+from unbraid.model import Model, as_model
+
+DEFAULT_PORT = 8765
+
+
+def explore(model: Model | Place, data: Place | None = None, *, port: int = DEFAULT_PORT) -> None:
+    """Serve the explorer until interrupted, with the images of `data`. Port 0 takes a free one."""
+    require_extra("explore")
+    import uvicorn
+
+    from unbraid.apps.explorer.server import build_app
+
+    model = as_model(model)
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        raise UnbraidError(f"Cannot use port {port} ({error}). Choose another --port.") from error
+    with listener:
+        images = None if data is None else open_images([as_path(data)], model.framing)
+        app = build_app(Studio(model, images))
+        print(f"Open http://127.0.0.1:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
+        config = uvicorn.Config(app, log_level="warning", server_header=False, proxy_headers=False)
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,113 @@
+"""Finding the images whose codes are nearest a query's."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from unbraid.apps.arguments import Place, as_path, code_names, one_image
+from unbraid.apps.encode import encode_set
+from unbraid.codes import Codes
+from unbraid.data import cache
+from unbraid.data.imageset import ImageSet
+from unbraid.data.inputs import ImagesLike, open_images
+from unbraid.data.listing import list_files
+from unbraid.data.pack import pack_key
+from unbraid.data.pictures import contact_sheet, save_picture
+from unbraid.errors import UnbraidError
+from unbraid.files import refuse_overwrite, require_suffix
+from unbraid.model import Model, as_model
+from unbraid.storage import checksum, read_tensors, write_tensors
+
+_MOST_DRAWN = 100
+
+
+@dataclass(frozen=True)
+class Match:
+    name: str
+    """Relative to the data."""
+    distance: float
+    """One less the cosine: 0 for equal codes, and about 1 for unrelated ones."""
+    index: int
+    """The image's place in the data, in natural order."""
+
+
+class Index:
+    """The codes of a folder or an archive, cached until it or the model changes."""
+
+    def __init__(self, model: Model | Place, data: Place) -> None:
+        self.model, self.path = as_model(model), as_path(data)
+        self.names, self.codes = self._cached_codes()
+        self._points: dict[str, Tensor] = {}
+
+    @cached_property
+    def images(self) -> ImageSet:
+        return open_images([self.path], self.model.framing)
+
+    def search(self, query: ImagesLike, by: str = "object", top: int = 10) -> list[Match]:
+        """The nearest first. `by` is a code's name, or `object` for all but content."""
+        if top < 1:
+            raise UnbraidError(f"--top is {top}, and must be 1 or more.")
+        if by not in self._points:
+            self._points[by] = directions(self.model, self.codes, by)
+        asked = directions(self.model, self.model.encode(one_image(self.model, query, "QUERY")), by)
+        cosines, places = (self._points[by] @ asked[0]).topk(min(top, len(self.names)))
+        found = sorted(zip((1 - cosines).clamp(min=0).tolist(), places.tolist(), strict=True))
+        return [Match(self.names[place], distance, place) for distance, place in found]
+
+    def draw(self, query: ImagesLike, matches: list[Match], one_pose: bool) -> Tensor:
+        """The query and its matches and, with `one_pose`, all of them in the query's pose."""
+        places = [match.index for match in matches[:_MOST_DRAWN]]
+        row = torch.cat([one_image(self.model, query, "QUERY"), self.images.images(places)])
+        rows = [row, self.model.translate(row[:1], row)] if one_pose else [row]
+        return contact_sheet(torch.cat(rows), len(row))
+
+    def _cached_codes(self) -> tuple[list[str], Codes]:
+        with list_files(self.path) as listing:
+            files = pack_key(listing.files, self.model.framing)
+        weights = checksum(self.model.coder.networks.state_dict(), self.model.config.settings)
+        key = hashlib.blake2b(f"codes {files} {weights}".encode(), digest_size=16).hexdigest()
+        with cache.entry(key) as path:
+            with suppress(UnbraidError):  # Missing or damaged.
+                tensors, facts = read_tensors(path)
+                return facts["names"], Codes(**tensors)
+            codes = encode_set(self.model, self.images)
+            write_tensors(path, codes.present(), names=self.images.names)
+        return self.images.names, codes
+
+
+def directions(model: Model, codes: Codes, by: str) -> Tensor:
+    """Unit vectors from the training images' mean code. Several codes count equally."""
+    own, typical = codes.present(), model.library.samples.present()
+    parts = [F.normalize(own[name] - typical[name].mean(0)) for name in code_names(model, by)]
+    return F.normalize(torch.cat(parts, dim=1))
+
+
+def search(
+    model: Model | Place,
+    query: ImagesLike,
+    data: Place,
+    *,
+    by: str = "object",
+    top: int = 10,
+    out: Place | None = None,
+    force: bool = False,
+) -> list[Match]:
+    """The images of `data` nearest `query`, drawn in the .png file `out` if that is given.
+
+    For many queries, make an `Index` once: this checks every file for changes each time.
+    """
+    model, path = as_model(model), None if out is None else as_path(out)
+    if path is not None:
+        require_suffix(path, ".png")
+        refuse_overwrite(path, force)
+    code_names(model, by)
+    image, index = one_image(model, query, "QUERY"), Index(model, data)
+    matches = index.search(image, by, top)
+    if path is not None:
+        save_picture(index.draw(image, matches, one_pose=by != "content"), path)
+    return matches

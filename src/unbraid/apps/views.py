@@ -1,0 +1,117 @@
+"""One photo from other sides, with no pose labels."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from unbraid.apps.arguments import Place, as_path, one_image
+from unbraid.codes import Codes
+from unbraid.console import say
+from unbraid.data.inputs import ImagesLike
+from unbraid.data.pictures import contact_sheet, save_animation, save_picture
+from unbraid.errors import UnbraidError
+from unbraid.files import claim_folder, refuse_overwrite
+from unbraid.model import Model, as_model
+
+_MOST_VIEWS, _COMPARED_SIDE = 256, 16
+
+
+def views(
+    model: Model | Place,
+    image: ImagesLike,
+    count: int = 12,
+    *,
+    canonical: bool = False,
+    out: Place | None = None,
+    force: bool = False,
+) -> Tensor:
+    """`count` distinct views of `image` in the order of a turntable, or its one canonical view.
+
+    `out` is a folder, a .gif file or a .png file.
+    """
+    model, path = as_model(model), None if out is None else as_path(out)
+    own = model.encode(one_image(model, image, "IMAGE"))
+    contents = canonical_content(model) if canonical else view_contents(model, count)
+    nearest = int(torch.cdist(own.content, contents).argmin())
+    images = model.decode(own.replace(content=contents.roll(-nearest, 0)))
+    if path is not None:
+        _write(images, path, force)
+    return images
+
+
+def canonical_content(model: Model) -> Tensor:
+    kept = model.library.samples.content
+    if model.coder.networks.settings.allows_zero_content():
+        return torch.zeros_like(kept[:1])
+    say("This model's prior rules out a content code of zero, so this is its most typical view.")
+    return kept[torch.cdist(kept[:1024], kept).sum(1).argmin()][None]
+
+
+def view_contents(model: Model, count: int) -> Tensor:
+    """The centres of `count` clusters of the model's kept content codes, along a short round trip.
+
+    Codes are compared by what they draw, in the model's average object: that ignores whatever the
+    generator ignores, and gives every photo the same views.
+    """
+    from sklearn.cluster import KMeans
+
+    samples = model.library.samples
+    kept = samples.content[:1024].unique(dim=0)
+    if not 1 <= count <= min(len(kept), _MOST_VIEWS):
+        raise UnbraidError(
+            f"--count must be from 1 to {min(len(kept), _MOST_VIEWS)} for this model."
+        )
+    average = samples.map(lambda code: code.mean(0, keepdim=True))
+    points = _looks(model, average, kept)
+    clusters = KMeans(count, n_init=4, random_state=0).fit(points.numpy())
+    # A real member, since the mean of a front and a back view is neither.
+    central = torch.cdist(torch.from_numpy(clusters.cluster_centers_), points)
+    chosen: list[int] = []
+    for distances in central:
+        chosen.append(int(distances.index_fill(0, torch.tensor(chosen).long(), torch.inf).argmin()))
+    order = round_trip(torch.cdist(points[chosen], points[chosen]).numpy())
+    return kept[chosen][torch.from_numpy(order)]
+
+
+def _looks(model: Model, average: Codes, contents: Tensor) -> Tensor:
+    drawn = (model.decode(average.replace(content=part)) for part in contents.split(64))
+    return torch.cat([F.adaptive_avg_pool2d(part, _COMPARED_SIDE).flatten(1) for part in drawn])
+
+
+def round_trip(distances: NDArray[np.floating]) -> NDArray[np.int64]:
+    """A short closed path through all points: nearest neighbours first, then 2-opt."""
+    path = [0]
+    while len(path) < len(distances):
+        path.append(
+            min(set(range(len(distances))) - set(path), key=distances[path[-1]].__getitem__)
+        )
+    order = np.array(path)
+    while True:
+        after = np.roll(order, -1)
+        legs = distances[order, after]
+        swapped = distances[np.ix_(order, order)] + distances[np.ix_(after, after)]
+        gains = np.triu(legs[:, None] + legs - swapped, 1)
+        first, last = np.unravel_index(gains.argmax(), gains.shape)
+        if gains[first, last] <= 1e-5 * distances.max():
+            return order
+        order[first + 1 : last + 1] = order[first + 1 : last + 1][::-1]
+
+
+def _write(images: Tensor, out: Place, force: bool) -> None:
+    path = as_path(out)
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if suffix == ".gif":
+        refuse_overwrite(path, force)
+        save_animation(images, path)
+    elif suffix == ".png":
+        refuse_overwrite(path, force)
+        save_picture(
+            contact_sheet(images, min(len(images), 12)) if len(images) > 1 else images[0], path
+        )
+    else:
+        names = [f"view-{number + 1:03d}.png" for number in range(len(images))]
+        claim_folder(path, names, force)
+        for name, image in zip(names, images, strict=True):
+            save_picture(image, path / name)

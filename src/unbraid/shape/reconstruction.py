@@ -1,0 +1,89 @@
+"""From one photo to voxels, a mesh and a picture."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from unbraid.apps.arguments import Place, as_path
+from unbraid.apps.views import view_contents
+from unbraid.data.inputs import ImagesLike, as_images
+from unbraid.data.pictures import contact_sheet, save_picture
+from unbraid.errors import UnbraidError
+from unbraid.extras import require_extra
+from unbraid.files import atomic_write, claim_folder
+from unbraid.hardware import choose_device
+from unbraid.model import Model, as_model
+from unbraid.shape.drawing import draw
+from unbraid.shape.folder import load_network
+from unbraid.shape.pix2vox import THRESHOLD, Pix2Vox
+from unbraid.shape.voxels import SIDE
+
+GENERATED_VIEWS = 5
+_FILES = ("voxels.npy", "mesh.obj", "mesh.glb", "shape.png")
+
+
+def reconstruct(
+    run: Place,
+    image: ImagesLike,
+    out: Place | None = None,
+    *,
+    model: Model | Place | None = None,
+    views: int = GENERATED_VIEWS,
+    force: bool = False,
+    device: str = "auto",
+) -> NDArray[np.bool_]:
+    """The voxels of the object in `image`, also written with a mesh into the folder `out`.
+
+    With `model`, the network also sees `views` views that it generates from the photo.
+    """
+    if out is not None:
+        require_extra("mesh")
+    network, config = load_network(as_path(run), choose_device(device))
+    seen = as_images(image, config.framing)
+    if len(seen) != 1:
+        raise UnbraidError(f"IMAGE must be one image, and is {len(seen):,}. Name a single one.")
+    if model is not None:
+        model = as_model(model, device)
+        seen = with_generated_views(model, seen, view_contents(model, views))
+    chances = predict(network, seen)
+    voxels = (chances > THRESHOLD).numpy()
+    if not voxels.any():
+        raise UnbraidError("The network sees no object. Train it for longer, on images like this.")
+    if out is not None:
+        _write(as_path(out), chances.numpy(), seen, force)
+    return voxels
+
+
+def with_generated_views(model: Model, photo: Tensor, contents: Tensor) -> Tensor:
+    made = model.decode(model.encode(photo).replace(content=contents))
+    return torch.cat([photo, F.interpolate(made, photo.shape[2:], mode="bilinear", antialias=True)])
+
+
+@torch.no_grad()
+def predict(network: Pix2Vox, views: Tensor) -> Tensor:
+    """Each voxel's probability, from V x 3 x H x W views of one object."""
+    return network(views[:, None].to(network.mean_shape.device))[0].cpu()
+
+
+def _write(folder: Path, chances: NDArray[np.float32], seen: Tensor, force: bool) -> None:
+    import trimesh
+    from skimage.measure import marching_cubes
+
+    claim_folder(folder, _FILES, force)
+    with atomic_write(folder / "voxels.npy") as partial:
+        np.save(partial, chances > THRESHOLD)
+    corners, faces, _, _ = marching_cubes(
+        np.pad(chances, 1), THRESHOLD, gradient_direction="ascent"
+    )
+    # A unit cube about the origin, with y up, as viewers of both formats expect.
+    mesh = trimesh.Trimesh((corners[:, [1, 2, 0]] - (SIDE + 1) / 2) / SIDE, faces)
+    for name in ("mesh.obj", "mesh.glb"):
+        with atomic_write(folder / name) as partial:
+            mesh.export(partial)
+    drawn = draw(chances > THRESHOLD, [30, 120, 210, 300], 20, 128)
+    photo = F.interpolate(seen[:1], 128, mode="bilinear", antialias=True)
+    save_picture(contact_sheet(torch.cat([photo, drawn]), 5), folder / "shape.png")

@@ -1,0 +1,44 @@
+"""The docs against the program."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def test_the_tutorial_runs(chairs, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(chairs, "photos")
+    shutil.copy(chairs / "chair_000" / "az060_el20.png", "pose.png")
+    shutil.copy(chairs / "chair_001" / "az120_el20.png", "object.png")
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    for kind, block in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
+        if kind == "python":
+            exec(block, {})
+        for line in block.splitlines() if kind == "sh" else ():
+            ended = command(*shlex.split(line.replace("--minutes 10", "--steps 20"))[1:])
+            assert ended.exit_code == 0, (line, ended.stderr)
+    promised = re.findall(r'(?:--out |--report |save\(")([\w.-]+)', page)
+    assert len(promised) == 9
+    assert all(Path(name).exists() for name in promised)
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert script["PAGE"].read_text("utf-8") == script["reference"](), "Run docs/make_reference.py"
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                slugs = [
+                    re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
+                ]
+                assert anchor in slugs, (page, anchor)
