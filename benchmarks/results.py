@@ -2,7 +2,7 @@
 
     python benchmarks/results.py DATA [STUDY[/RUN]...] [--work DIR] [--no-scores]
 
-DATA holds cars3d.tar and celeba.tar. Finished work is kept in --work, and an
+DATA holds cars3d.tar, celeba.tar and animal_faces.tar. Finished work is kept in --work, and an
 interrupted command goes on where it stopped. Run nothing else meanwhile: budgets are by the clock.
 """
 
@@ -24,11 +24,34 @@ class Study(NamedTuple):
 
 
 BOTH = {"dismo": "--method dismo", "lord": "--method lord"}
+FACING = "Bear Cat Cow Deer Dog Lion Monkey Mouse Panda Rabbit Sheep Tiger Wolf"
+SPECIES = json.dumps([f"{name}Head" for name in FACING.split()], separators=(",", ":"))
 TRANSFER = "reconstruction,swaps,transfer,probes"
 STUDIES = {
     "cars": Study("cars3d.tar", "--minutes 15 --holdout 0.11", BOTH, TRANSFER),
     "chairs": Study(CHAIRS, "--minutes 2 --holdout 0.11", BOTH, TRANSFER),
     "celeba": Study("celeba.tar", "--minutes 4 --holdout 0.11", BOTH, f"{TRANSFER},faces"),
+    "animals": Study(
+        "animal_faces.tar",
+        f"--method overlord --holdout 0.2 --set data.classes={SPECIES}",
+        {
+            "overlord": "--minutes 20",
+            "no-synthesis": "--steps 1700 --set synthesis.share=0",
+        },
+        "swaps,mirror,probes,translation",
+    ),
+    "male": Study(
+        "celeba.tar",
+        "--labels list_attr_celeba.txt:Male --holdout 0.11",
+        {"overlord": "--method overlord --minutes 7"},
+        "target_accuracy,source_leakage,faces",
+    ),
+    "people": Study(
+        "celeba.tar",
+        "--minutes 7 --holdout 0.11",
+        {"overlord": "--method overlord", "lord": "--method lord"},
+        "transfer,faces",
+    ),
 }
 
 
