@@ -35,7 +35,7 @@ STUDIES = {
         "animal_faces.tar",
         f"--method overlord --holdout 0.2 --set data.classes={SPECIES}",
         {
-            "overlord": "--minutes 20",
+            "overlord": "--minutes 10",
             "no-synthesis": "--steps 1700 --set synthesis.share=0",
         },
         "swaps,mirror,probes,translation",

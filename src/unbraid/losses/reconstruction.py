@@ -99,13 +99,13 @@ class ReconstructionLoss(nn.Module):
 
     def forward(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
         settings = self.settings
+        output, target = output.contiguous(), target.contiguous()  # Mixed layouts are slow.
         # The output is clamped in the end, so overshooting pure white or black is no error.
-        wrong = (output.detach().clamp(0, 1) - target).sign_().abs_()
+        wrong = output.detach().clamp(0, 1).sub_(target).sign_().abs_()
         error = (output - target) * wrong
-        difference = error.contiguous()
-        losses = {"pixels": settings.pixels * _mean_size(difference)}
+        losses = {"pixels": settings.pixels * _mean_size(error)}
         if settings.edges:
-            losses["edges"] = settings.edges * edge_distance(difference)
+            losses["edges"] = settings.edges * edge_distance(error)
         if self.features is not None:
             with torch.no_grad():
                 wanted = self.features(channels_last(some(target, settings.share)))

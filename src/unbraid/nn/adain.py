@@ -19,11 +19,20 @@ from unbraid.nn.layers import (
 )
 
 
-def upsampling_head(width: int) -> nn.Module:
+class UpsamplingHead(nn.ConvTranspose2d):
     """The last doubling, straight to RGB, so that no wide layer runs at full resolution."""
-    head = nn.ConvTranspose2d(width, 3, 4, stride=2, padding=1)
-    head.weight.data.mul_(0.1)
-    return head
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, 3, 4, stride=2, padding=1)
+        self.weight.data.mul_(0.1)
+
+    def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
+        # Three channels leave a processor's vectors mostly empty, so 2 x 2 pixels are made at once.
+        taps = self.weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4)
+        kernel = channels_last(taps.permute(1, 3, 5, 0, 2, 4).flatten(0, 2))
+        assert self.bias is not None
+        blocks = F.conv2d(features, kernel, self.bias[:, None].expand(-1, 4).flatten(), padding=1)
+        return F.pixel_shuffle(blocks.contiguous(), 2)[..., 1:-1, 1:-1]
 
 
 class AdaINGenerator(nn.Module):
@@ -45,7 +54,7 @@ class AdaINGenerator(nn.Module):
         self.stem = nn.Sequential(*perceptron(content_size, *hidden, widths[0] * self.start**2))
         self.convolutions = nn.ModuleList(he(UpConv(*pair)) for pair in pairwise(widths))
         self.styles = nn.ModuleList(AdaIN(style_size, width) for width in widths[1:] if style_size)
-        self.head = upsampling_head(widths[-1]) if not full_resolution else _wide_head(widths[-1])
+        self.head = UpsamplingHead(widths[-1]) if not full_resolution else _wide_head(widths[-1])
 
     def forward(self, content: Tensor, style: Tensor | None) -> Tensor:
         start = self.stem(content).unflatten(1, (self.start, self.start, -1))

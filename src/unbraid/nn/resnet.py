@@ -23,7 +23,10 @@ class Block(nn.Module):
             self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
 
     def forward(self, features: Tensor) -> Tensor:
-        change = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(features)), inplace=True)))
+        # A stride over a single pixel changes nothing, but gives garbage gradients in a CPU's bf16.
+        first, stride = self.conv1, self.conv1.stride if features.shape[-1] > 1 else 1
+        change = F.conv2d(features, first.weight, first.bias, stride, padding=1)
+        change = self.bn2(self.conv2(F.relu(self.bn1(change), inplace=True)))
         if self.downsample is not None:
             features = self.downsample(every_other(features))
         return F.relu(change + features, inplace=True)

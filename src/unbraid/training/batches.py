@@ -55,7 +55,7 @@ class BatchBuffer:
     ) -> None:
         """Takes what `choose` gives."""
         _send(torch.tensor(indices), self.indices)
-        _send(self.data.pixels(indices), self.pixels)
+        _send(self.data.pixels(indices.ravel()).view_as(self.pixels), self.pixels)
         if self.mirrored is not None:
             _send(torch.tensor(mirrored).bool(), self.mirrored)
         self.progress.fill_(progress)
