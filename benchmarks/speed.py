@@ -2,11 +2,13 @@
 
     python benchmarks/speed.py [METHOD/PRESET...] [--device D] [--seconds S] [--set KEY=VALUE]...
 
-Every figure comes from a process of its own, at 64 px. Run nothing else meanwhile.
+All is at 64 px. Run nothing else meanwhile.
 """
 
 import argparse
+import gc
 import itertools
+import math
 import multiprocessing
 import resource
 import sys
@@ -25,6 +27,7 @@ from measuring import processor
 from torch.utils.flop_counter import FlopCounterMode
 
 import unbraid
+from unbraid.console import console
 from unbraid.data.chairs import write_chairs
 from unbraid.hardware import choose_device, keep_freed_memory, place, uses_bf16
 from unbraid.training.batches import BatchBuffer, Order, choose
@@ -87,11 +90,11 @@ def measure(case: str, fast: bool, data: Path, options: argparse.Namespace) -> d
         keep_freed_memory()
         on, spent = Executor(device, request.runtime), Counter[str]()
         stepper = Stepper(method, stage, images, 10**6, 0, on)
-        for owner, part in ((BatchBuffer, "fill"), (BatchBuffer, "batch"), (RowAdam, "step")):
+        parts = [(BatchBuffer, "fill"), (BatchBuffer, "batch"), (RowAdam, "step"), (Stepper, "run")]
+        for owner, part in parts if device.type == "cpu" else ():  # A GPU's host only queues work.
             clocked(spent, owner, part)
-        clocked(spent, Stepper, "run")
         seconds = pace(stepper.run, device, options.seconds)
-        found["data"] = (spent.total() - spent["run"]) / spent["run"]
+        found["data"] = spent.total() / spent["run"] - 1 if spent else math.nan
     else:
         trainer, order = PlainTrainer(stage), Order(stage.epoch, stage.batch_size, 0)
         buffer = BatchBuffer(images, stage, stage.batch_size, device)
@@ -127,6 +130,7 @@ def operations(request: Any, images: Any, batch_size: int) -> float:
 def inference(name: str, data: Path, options: argparse.Namespace) -> list[float]:
     """Translations a second pair by pair and in one style, and the milliseconds of a single one."""
     run = data.parent / name
+    console.quiet = True
     model = unbraid.train(data, run, method=name, preset="small", steps=5, device=options.device)
     images = torch.rand(257, 3, 64, 64)
 
@@ -137,7 +141,12 @@ def inference(name: str, data: Path, options: argparse.Namespace) -> list[float]
     return [256 / pairs, 256 / one_style, 1000 * seconds(images[:1], images[1:2])]
 
 
-def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+def alone(device: torch.device, function: Callable[..., Any], *arguments: Any) -> Any:
+    if device.type == "cuda":  # Its peak memory can be reset, and a process takes long to start.
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        return function(*arguments)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -153,7 +162,7 @@ def main() -> None:
     bf16 = uses_bf16(device, gather({}, None, options.set).get("runtime.precision", "auto"))
     print(torch.cuda.get_device_name(device) if device.type == "cuda" else processor())
     print(f"Matrix product in {'bf16' if bf16 else 'fp32'}: ", end="")
-    print(f"{alone(matrix_rate, device, bf16) / 1e9:,.0f} GFLOP/s\n")
+    print(f"{alone(device, matrix_rate, device, bf16) / 1e9:,.0f} GFLOP/s\n")
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "chairs"
         write_chairs(data, 16, azimuths=8)
@@ -162,7 +171,9 @@ def main() -> None:
             "Share of the matrix rate | Data and codes |\n" + "| --- " * 9 + "|"
         )
         for case in options.cases:
-            ours, plain = (alone(measure, case, fast, data, options) for fast in (True, False))
+            ours, plain = (
+                alone(device, measure, case, fast, data, options) for fast in (True, False)
+            )
             print(
                 f"| {case} | {ours['batch']} | {ours['speed']:,.4g} | {plain['speed']:,.4g} "
                 f"| {ours['speed'] / plain['speed']:.2f} | {ours['memory']:.1f} "
@@ -172,7 +183,7 @@ def main() -> None:
         print("\n| Translating | Pairs a second | In one style | One pair (ms) |")
         print("| --- " * 4 + "|")
         for name in (case.split("/")[0] for case in options.cases if case.endswith("/small")):
-            pairs, one_style, single = alone(inference, name, data, options)
+            pairs, one_style, single = alone(device, inference, name, data, options)
             print(f"| {name}/small | {pairs:,.0f} | {one_style:,.0f} | {single:.1f} |", flush=True)
 
 

@@ -15,6 +15,8 @@ CODES = {
     "dismo": {"content", "style"},
     "lord": {"content", "label"},
     "overlord": {"content", "style", "label"},
+    **dict.fromkeys(["kin", "factorvae", "stargan2"], frozenset({"content", "style"})),
+    **dict.fromkeys(["cyclevae", "drnet", "funit", "fader"], frozenset({"content", "label"})),
 }
 every_method = pytest.mark.parametrize("method", METHODS)
 
@@ -52,7 +54,8 @@ def test_the_seed_alone_decides_the_weights(method, trained, chairs, tmp_path):
 
 @every_method
 def test_it_learns_to_reconstruct(method, chairs, tmp_path):
-    model = train(chairs, tmp_path, method, steps=700, size=16, set={"codes.rate": 0.01})
+    quicker = {"codes.rate": 0.01} if "codes" in METHODS[method].settings_type().shares() else {}
+    model = train(chairs, tmp_path, method, steps=700, size=16, set=quicker)
     images = unbraid.data.inputs.as_images(chairs, model.framing)
     error = (model.decode(model.encode(images)) - images).abs().mean()
     assert error < 0.9 * (images.median(0).values - images).abs().mean()
@@ -96,10 +99,17 @@ ABLATIONS = [
     ("overlord", {"content_penalty": 0.1}, None),
     ("overlord", {"refit_style": True, "generator.sum_outputs": True}, None),
     ("overlord", {"transform.rotation": 20}, None),
-    ("overlord", {"pretrained_label_encoder": True}, None),
+    ("overlord", {"pretrained_label_encoder": True, "pretrained_content_encoder": False}, None),
     ("overlord", {"pretrained_content_encoder": True, "refit_style": True}, None),
     ("overlord", {"adversarial.judges": "translations"}, "adversarial"),
     ("overlord", {"mirror": False}, None),
+    ("lord", {"style_clusters": 2}, None),
+    ("factorvae", {"correlation_weight": 0}, None),
+    ("cyclevae", {"reverse_weight": 0}, None),
+    ("drnet", {"confusion_weight": 0}, None),
+    ("fader", {"confusion_weight": 0}, None),
+    ("funit", {"adversarial.kind": "projected"}, "matching"),
+    ("stargan2", {"adversarial.weight": 0}, "style"),
 ]
 
 
@@ -152,13 +162,3 @@ def test_leakage_is_logged_over_training(chairs, tmp_path):
     curve = [line["leakage"] for line in logged(tmp_path) if "leakage" in line]
     assert len(curve) == 3
     assert curve[0]["label_from_content"] > curve[0]["chance"] == pytest.approx(1 / 8)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@every_method
-def test_cuda_graphs_give_the_losses_of_eager_steps(method, chairs, tmp_path):
-    for name in ("graphs", "eager"):
-        settings = {"runtime.precision": "fp32", "runtime.cuda_graphs": name == "graphs"}
-        train(chairs, tmp_path / name, method, device="cuda", steps=60, set=settings)
-    for graphed, eager in zip(logged(tmp_path / "graphs"), logged(tmp_path / "eager"), strict=True):
-        assert graphed["losses"] == pytest.approx(eager["losses"], rel=0.05, abs=5e-3)

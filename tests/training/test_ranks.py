@@ -23,6 +23,14 @@ import json, sys, unbraid
 for out, options in json.loads(sys.argv[2]).items():
     unbraid.train(sys.argv[1], out, preset="tiny", device="cpu", **options)
 """
+EXACT = {"runtime.precision": "fp32"}  # bf16's rounding would hide a small mistake.
+
+
+@pytest.fixture(scope="module")
+def alone(chairs, tmp_path_factory):
+    """A function from a method's name to its run in one process, in whole batches."""
+    root = tmp_path_factory.mktemp("alone")
+    return lambda method: train(chairs, root / method, method, steps=16, set=EXACT).run_folder
 
 
 def launch(ranks, *words):
@@ -38,28 +46,29 @@ def assert_same_within_rounding(run, other, images):
     torch.testing.assert_close(made, wanted, atol=2e-2, rtol=0)
 
 
-def test_two_ranks_match_one_for_every_method(trained, chairs, tmp_path):
+def test_two_ranks_match_one_for_every_method(alone, chairs, tmp_path):
     (tmp_path / "program.py").write_text(EVERY_METHOD)
-    runs = {str(tmp_path / name): {"method": name, "steps": 16} for name in METHODS}
+    runs = {str(tmp_path / name): {"method": name, "steps": 16, "set": EXACT} for name in METHODS}
     runs[str(tmp_path / "timed")] = {"method": "lord", "minutes": 0.02}
     launched = launch(2, tmp_path / "program.py", chairs, json.dumps(runs))
     _, messages = launched.communicate(timeout=400)
     assert launched.returncode == 0, messages
     assert messages.count("Training lord (preset tiny) on 48 images at 32 px, on 2 ranks") == 2
     for name in METHODS:
-        assert_same_within_rounding(tmp_path / name, trained(name), chairs / "chair_000")
+        assert_same_within_rounding(tmp_path / name, alone(name), chairs / "chair_000")
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_accumulation_matches_whole_batches(method, trained, chairs, tmp_path):
-    train(chairs, tmp_path, method, steps=16, set={"runtime.accumulate": 2})
-    assert_same_within_rounding(tmp_path, trained(method), chairs / "chair_000")
+def test_accumulation_matches_whole_batches(method, alone, chairs, tmp_path):
+    train(chairs, tmp_path, method, steps=16, set=EXACT | {"runtime.accumulate": 2})
+    assert_same_within_rounding(tmp_path, alone(method), chairs / "chair_000")
 
 
 def test_a_killed_rank_loses_nothing_and_three_unequal_ranks_resume(chairs, tmp_path):
     run, steps = tmp_path / "run", 30
     words = ["-m", "unbraid", "train", chairs, "--out", run, "--method", "lord", "--steps", steps]
     words += ["--preset", "tiny", "--device", "cpu", "--set", "runtime.checkpoint_seconds=0"]
+    words += ["--set", "runtime.precision=fp32"]
     launched = launch(2, *words)
     log = run / "metrics.jsonl"
     while not (log.exists() and log.read_text().count("\n") >= 3):
@@ -75,7 +84,7 @@ def test_a_killed_rank_loses_nothing_and_three_unequal_ranks_resume(chairs, tmp_
     printed, messages = resumed.communicate(timeout=240)
     assert resumed.returncode == 0, messages
     assert printed == f"{run / 'model'}\n"
-    train(chairs, tmp_path / "alone", steps=steps)
+    train(chairs, tmp_path / "alone", steps=steps, set=EXACT)
     assert_same_within_rounding(run, tmp_path / "alone", chairs / "chair_000")
 
 

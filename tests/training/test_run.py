@@ -64,7 +64,7 @@ def test_extending_goes_on_from_the_weights(method, trained, chairs, tmp_path):
     assert logged(run)[: len(earlier)] == earlier
     assert logged(run)[-1]["step"] == 20
     after, _ = read_tensors(run / "checkpoint.safetensors")
-    name = next(name for name in before if "encoders" in name and name.endswith("weight"))
+    name = next(name for name in before if "encoder" in name and name.endswith("weight"))
     assert 0 < (after[name] - before[name]).norm() < 0.2 * before[name].norm()
     finished = snapshot(run)
     unbraid.train(chairs, run, steps=20, extend=True, device="cpu")

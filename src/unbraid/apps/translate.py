@@ -13,6 +13,7 @@ from unbraid.codes import Codes
 from unbraid.console import progress_bar
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import open_images
+from unbraid.data.pairs import COLUMNS, PAIRS_FILE
 from unbraid.data.pictures import png_bytes, save_animation, save_picture
 from unbraid.errors import UnbraidError
 from unbraid.files import (
@@ -26,7 +27,6 @@ from unbraid.model import Model
 from unbraid.model.library import as_one_class
 from unbraid.model.model import recombine
 
-PAIRS_FILE = "pairs.csv"
 MOST_TRANSLATIONS, MOST_GIF_PIXELS = 10_000_000, 2 * 10**9
 
 
@@ -139,7 +139,7 @@ def _write_folder(
         partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as table,
     ):
         writer = csv.writer(table)
-        writer.writerow(["output", "content", "style", "class", "sample"])
+        writer.writerow(COLUMNS)
         for name, (content, columns), image in zip(files(), pairs, images, strict=True):
             (out / name).write_bytes(png_bytes(image))
             writer.writerow(map(spreadsheet_text, (name, content, *columns)))

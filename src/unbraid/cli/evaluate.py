@@ -64,15 +64,19 @@ def evaluate(
     force: Force = False,
     device: Device = "auto",
 ) -> None:
-    """Score a model by every metric that the data allows."""
+    """Score a model by every metric that the data allows.
+
+    MODEL can also be a folder of any program's translations of DATA, with a pairs.csv.
+    """
     if report:
         refuse_overwrite(report, force)
+    from unbraid.data.pairs import find_pairs
     from unbraid.evaluation import evaluate as evaluation
     from unbraid.evaluation.tables import summarise
 
-    loaded = evaluation.as_model(model, device)
+    loaded = None if find_pairs(model) else evaluation.as_model(model, device)
     scores = evaluation.evaluate(
-        loaded,
+        loaded or model,
         data,
         labels=labels,
         poses=poses,
@@ -83,12 +87,13 @@ def evaluate(
         objects=objects,
         faces=faces,
         face_models=face_models,
+        device=device,
     )
     echo(scores.to_json() if json else summarise(scores))
     if report:
         from unbraid.evaluation.report import write_report
 
-        write_report(report, summarise(scores), [(scores, loaded.run_folder)])
+        write_report(report, summarise(scores), [(scores, loaded.run_folder if loaded else None)])
 
 
 def compare(

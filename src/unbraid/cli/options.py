@@ -21,7 +21,7 @@ Force = Annotated[bool, Option("--force", help="Overwrite existing output files.
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 
 Method = Annotated[
-    str | None, Option(help="dismo, lord or overlord. Default: the best for the labels.")
+    str | None, Option(help="kin, dismo, lord, overlord or a baseline. Default: by the labels.")
 ]
 Preset = Annotated[
     str | None, Option(help="tiny, small, base or paper. Default: what suits the device.")

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from unbraid.data import scenes
 from unbraid.errors import UnbraidError
 
 Floats = NDArray[np.floating]
@@ -43,16 +44,25 @@ def write_chairs(
     azimuths: int = 24,
     elevations: Sequence[float] = (15, 30),
     first: int = 0,
+    hard: bool = False,
 ) -> None:
-    """Write chair_000/az000_el15.png and so on. Angles are whole degrees, as in the names."""
+    """Write chair_000/az000_el15.png and so on. Angles are whole degrees, as in the names.
+
+    `hard` chairs share their colours, and each view is in a scene that its name also gives.
+    """
     turns = [round(360 * step / azimuths) for step in range(azimuths)]
     try:
         for identity in range(first, first + chairs):
             chair = folder / f"chair_{identity:03d}"
             chair.mkdir(parents=True, exist_ok=True)
             for azimuth, elevation in itertools.product(turns, map(round, elevations)):
-                image = _render(identity, azimuth, elevation, size)
-                image.save(chair / f"az{azimuth:03d}_el{elevation:02d}.png", compress_level=1)
+                name = f"az{azimuth:03d}_el{elevation:02d}"
+                if hard:
+                    scene, image = _render_in_scene(identity, azimuth, elevation, size)
+                    name += f"_scene{scene}"
+                else:
+                    image = _render(identity, azimuth, elevation, size)
+                image.save(chair / f"{name}.png", compress_level=1)
     except OSError as error:
         raise UnbraidError(
             f"Cannot write to {folder}: {error.strerror}. Check the free space and the permissions."
@@ -126,8 +136,26 @@ def _camera(azimuth: float, elevation: float) -> Floats:
 
 
 def _render(identity: int, azimuth: float, elevation: float, size: int) -> Image.Image:
-    boxes, colours = _design(identity)
-    camera, side = _camera(azimuth, elevation), size * _SUPERSAMPLING
+    (boxes, colours), camera = _design(identity), _camera(azimuth, elevation)
+    faces = _faces(boxes, camera, size * _SUPERSAMPLING)
+    return _painted(faces, colours, camera, _LIGHT).reduce(_SUPERSAMPLING)
+
+
+def _render_in_scene(
+    identity: int, azimuth: int, elevation: int, size: int
+) -> tuple[int, Image.Image]:
+    (boxes, colours), camera = _design(identity), _camera(azimuth, elevation)
+    rng = np.random.default_rng([identity, azimuth, elevation % 360])
+    number, scene = scenes.draw(rng)
+    is_soft = (colours == colours[0]).all(axis=1, keepdims=True)
+    shared = np.where(is_soft, *scenes.colours_of(identity)) * scene.tint
+    faces = _faces(boxes, camera, size * _SUPERSAMPLING)
+    painted = _painted(faces, shared, camera, np.array(scene.light))
+    return number, scenes.photograph(painted, faces > 0, scene, size, rng)
+
+
+def _faces(boxes: Floats, camera: Floats, side: int) -> NDArray[np.uint8]:
+    """What each pixel sees: 0 for nothing, else 1 + 3 x its box + the axis of the face."""
     right, up, towards = camera
     grid = (np.arange(side) + 0.5) * (2 * _HALF_FRAME / side) - _HALF_FRAME
     # A pixel's ray meets the plane `axis = c` at height c / towards[axis] - offsets[axis].
@@ -152,9 +180,14 @@ def _render(identity: int, azimuth: float, elevation: float, size: int) -> Image
         np.copyto(nearest[area], entry, where=seen)
         for axis in range(3):
             np.copyto(faces[area], 1 + 3 * box + axis, where=seen & (entries[axis] == entry))
+    return faces
 
-    shades = 0.5 + 0.55 * (np.sign(towards) * (_LIGHT @ camera)).clip(0, None)
+
+def _painted(
+    faces: NDArray[np.uint8], colours: Floats, camera: Floats, light: Floats
+) -> Image.Image:
+    shades = 0.5 + 0.55 * (np.sign(camera[2]) * (light @ camera)).clip(0, None)
     palette = np.vstack([[1, 1, 1], (colours[:, None] * shades[:, None]).reshape(-1, 3)])
     image = Image.fromarray(faces)
     image.putpalette((palette.clip(0, 1) * 255).round().astype(np.uint8).tobytes())
-    return image.convert("RGB").reduce(_SUPERSAMPLING)
+    return image.convert("RGB")

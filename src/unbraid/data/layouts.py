@@ -51,7 +51,7 @@ _BY_NAME = (
     Layout(
         "chairs",
         "the demo chairs",
-        r"(^|/)(?P<identity>chair_\d+)/(?P<pose>az\d{3}_el-?\d+)\.png$",
+        r"(^|/)(?P<identity>chair_\d+)/(?P<pose>az\d{3}_el-?\d+(_scene\d)?)\.png$",
         "the folders",
     ),
     Layout(

@@ -35,7 +35,7 @@ class Table:
     """Files that the table names and the data lacks."""
 
 
-class _Files:
+class FileFinder:
     """Finds the image that a cell means, from any tail of its path or a longer path to it."""
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -89,14 +89,7 @@ def read_table(
 
     None means every column. No names mean the only column, or the first of the `usual` ones.
     """
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise UnbraidError(
-            f"{title} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'."
-        ) from error
-    files = _Files(images)
+    text, files = _text(raw, title), FileFinder(images)
     delimiter, file_column, sample = _find_file_column(text, title, files, images[0])
     header_line, header = _find_header(sample, file_column, files, columns or (), delimiter)
     chosen = _choose(header, file_column, columns, usual, title)
@@ -143,6 +136,37 @@ def read_table(
     return Table([header[column] for column in chosen], values, orphans)
 
 
+def read_rows(
+    raw: bytes, title: str, needed: Sequence[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The numbered rows below the first line that names the `needed` columns, by plain names."""
+    text = _text(raw, title)
+    try:
+        for delimiter in "\t;,|":
+            lines = _lines(text, delimiter)
+            headers = ([*map(_plain, cells)] for _, cells in islice(lines, _SAMPLE_ROWS))
+            if header := next((names for names in headers if {*needed} <= {*names}), None):
+                for line, cells in lines:
+                    if len(cells) > len(header):
+                        raise csv.Error(f"line {line} has more cells than there are columns")
+                    if [*map(_plain, cells)] != header:
+                        yield line, {name: _cell(cells, i) for i, name in enumerate(header)}
+                return
+    except csv.Error as error:
+        raise UnbraidError(f"Cannot read {title}: {error}. Save it as 'CSV UTF-8'.") from error
+    raise UnbraidError(f"{title} needs a header with the columns {' and '.join(needed)}.")
+
+
+def _text(raw: bytes, title: str) -> str:
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UnbraidError(
+            f"{title} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'."
+        ) from error
+
+
 def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
@@ -167,7 +191,7 @@ def _lines(text: str, delimiter: str) -> Iterator[Line]:
 
 
 def _find_file_column(
-    text: str, title: str, files: _Files, example: str
+    text: str, title: str, files: FileFinder, example: str
 ) -> tuple[str, int, list[Line]]:
     """The separator and column under which the most cells name images, and the first rows."""
     best, best_score = None, (0, 0, False, 0)
@@ -203,7 +227,7 @@ def _find_file_column(
 
 
 def _find_header(
-    sample: list[Line], file_column: int, files: _Files, wanted: Sequence[str], delimiter: str
+    sample: list[Line], file_column: int, files: FileFinder, wanted: Sequence[str], delimiter: str
 ) -> tuple[int, list[str]]:
     """The header's line and names. A table without one has columns named 1, 2, 3..."""
 

@@ -1,26 +1,22 @@
 """Running the chosen metrics on one model, or on several with the same pairs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from unbraid.codes import Autoencoder
-from unbraid.console import progress_bar
+from unbraid.data.pairs import find_pairs
 from unbraid.data.pictures import swap_grid
-from unbraid.errors import UnbraidError
 from unbraid.evaluation.ground_truth import (
     PathLike,
     count_trained_on,
-    open_face_models,
     open_source,
 )
-from unbraid.evaluation.groups import Group, choose_groups
+from unbraid.evaluation.groups import choose_groups
+from unbraid.evaluation.measuring import Sampling, describe, measure, require_scores
+from unbraid.evaluation.outside import score_translations
 from unbraid.evaluation.scores import Scores
-from unbraid.metrics.score import Findings, Gallery, Unavailable
+from unbraid.metrics.score import Gallery
 from unbraid.metrics.testbed import DEFAULT_SAMPLES, Testbed, class_names
 from unbraid.model import Model, as_model
-from unbraid.nn.pretrained import require_weights
-
-_FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
 
 
 def evaluate(
@@ -41,8 +37,12 @@ def evaluate(
     """Score a model on `data`, by default the images that its run held out.
 
     Every metric that the ground truth allows is run, unless `metrics` names some. The options are
-    those of `unbraid evaluate`; see docs/evaluation.md.
+    those of `unbraid evaluate`; see docs/evaluation.md. In place of a model, it takes any
+    program's translations of `data`: a table like `translate`'s pairs.csv, or its folder.
     """
+    if not isinstance(model, Model) and (table := find_pairs(model)):
+        options = Sampling(seed, samples, objects, faces, face_models)
+        return score_translations(table, data, labels, poses, train_data, metrics, options, device)
     return evaluate_all(
         [as_model(model, device)],
         data,
@@ -74,79 +74,20 @@ def evaluate_all(
 ) -> list[Scores]:
     """Score each model on one testbed, which the first one's run and framing decide."""
     groups = choose_groups(metrics)
-    if not _FEWEST_SAMPLES <= samples <= _MOST_SAMPLES:
-        raise UnbraidError(f"--samples must be from {_FEWEST_SAMPLES} to {_MOST_SAMPLES}.")
-    if seed < 0:
-        raise UnbraidError("--seed must be 0 or more.")
+    sampling = Sampling(seed, samples, objects, faces, face_models)
     source = open_source(models[0], data, labels, poses, train_data)
-    if faces is None:
-        faces = source.faces or face_models is not None
-    bed = Testbed(
-        source.images,
-        source.training,
-        seed=seed,
-        samples=samples,
-        objects=objects,
-        faces=faces,
-        face_models=open_face_models(face_models) if faces else None,
-        device=models[0].device,
-    )
-    _require_weights(groups, bed)
+    bed = sampling.testbed(source, groups, models[0].device)
 
     results = []
     for model in models:
-        found = measure(model, bed, groups, model.name)
-        if not found.scores:
-            needs = " ".join(f"{name} needs {need}." for name, need in found.skipped.items())
-            raise UnbraidError(f"None of the chosen metrics can be measured. {needs}")
+        found = require_scores(measure(model, bed, groups, model.name))
         trained_on = count_trained_on(model, bed.images)
-        about: dict[str, Any] = {
-            "model": model.name,
-            "method": model.method,
-            "data": source.description,
-            "images": len(bed.images),
-            "training_images_evaluated": trained_on,
-            "size": bed.size,
-            "classes": len(class_names(bed.images)),
-            "classes_are_objects": bed.objects,
-            "seed": seed,
-            "samples": samples,
-        }
+        about = {"model": model.name, "method": model.method, **describe(source, bed)}
+        about["training_images_evaluated"] = trained_on
         notes = _overlap(model, bed, trained_on) + source.notes + found.notes
         galleries = [_swap_grid(model, bed), *found.galleries]
         results.append(Scores(found.scores, about, notes, found.skipped, galleries))
     return results
-
-
-def measure(
-    model: Autoencoder, bed: Testbed, groups: Sequence[Group], name: str = "model"
-) -> Findings:
-    """Run the groups that the testbed allows, on anything that encodes and decodes."""
-    whole = Findings()
-    with progress_bar() as bar:
-        task = bar.add_task("", total=len(groups))
-        for group in groups:
-            bar.update(task, description=f"{name}: {group.name}")
-            try:
-                if need := group.need(bed):
-                    raise Unavailable(need)
-                found = group.measure(model, bed)
-            except Unavailable as missing:
-                found = Findings(skipped={group.name: str(missing)})
-            whole.scores |= found.scores
-            whole.skipped |= found.skipped
-            whole.notes += found.notes
-            whole.galleries += found.galleries
-            bar.advance(task)
-    return whole
-
-
-def _require_weights(groups: Sequence[Group], bed: Testbed) -> None:
-    names = [name for group in groups if not group.need(bed) for name in group.weights(bed)]
-    try:
-        require_weights(names)
-    except UnbraidError as error:
-        raise UnbraidError(f"{error}\nOr pass --metrics quick, which needs none.") from error
 
 
 def _overlap(model: Model, bed: Testbed, trained_on: int) -> list[str]:

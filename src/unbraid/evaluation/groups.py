@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from unbraid.codes import Autoencoder
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.metrics.diversity import diversity
 from unbraid.metrics.face_models import FACE_MODELS_NEED
@@ -26,7 +26,7 @@ from unbraid.nn.pretrained import DINOV2, INCEPTION, VGG16
 @dataclass(frozen=True)
 class Group:
     name: str
-    measure: Callable[[Autoencoder, Testbed], Findings]
+    measure: Callable[[Any, Testbed], Findings]
     backbone: str | None = None
     lacks: Callable[[Testbed], str | None] = lambda bed: None
     """What the data would need, if it does not allow the group."""
@@ -38,7 +38,7 @@ class Group:
         return self.lacks(bed)
 
     def weights(self, bed: Testbed) -> list[str]:
-        if self.measure is faces and bed.face_models and bed.face_models.knows_identity:
+        if self.name == "faces" and bed.face_models and bed.face_models.knows_identity:
             return []
         return [self.backbone] if self.backbone else []
 

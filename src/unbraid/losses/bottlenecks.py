@@ -16,6 +16,15 @@ def squared_norm(codes: Tensor) -> Tensor:
     return codes.square().sum(1).mean()
 
 
+def sampled(mean: Tensor, log_variance: Tensor) -> Tensor:
+    return mean + (log_variance / 2).exp() * normal_like(mean)
+
+
+def gaussian_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """Nats from a standard normal, summed over dimensions and averaged over the batch."""
+    return (mean.square() + log_variance.exp() - log_variance - 1).sum(1).mean() / 2
+
+
 class Capacity(Settings):
     """One term of DisMo's Eq. 6, with its linear ramp."""
 

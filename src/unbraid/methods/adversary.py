@@ -40,7 +40,8 @@ class AdversarialSettings(Settings):
     """projected: weight of its error in reading the content code from a generated image. Above 0
     it is also told that code. Without both, the generator settles on one pose for each class."""
     matching: Weight = 1.2
-    """Weight of the distance between what it sees of a reconstruction and of the image."""
+    """Weight of the distance between what it sees of a reconstruction and of the image. Where it
+    judges only translations, between its means over one and over the reference."""
     augment: Transform = Transform(shift=0.0625, colour=0.2)
     """Changes to every image that it sees."""
     rate: Weight = 1e-2
@@ -92,9 +93,8 @@ class Adversary(nn.Module):
         losses = {"adversarial": settings.weight * _mean([generator_loss(s) for s in scores])}
         if (error := self._misreading(view, content.detach())) is not None:
             losses["content"] = settings.content * error
-        if settings.matching and settings.judges != "translations":
-            paired = slice(None, None, 2 if settings.judges == "both" else 1)
-            distance = feature_distance(*([x[paired] for x in v] for v in (view, real_view)))
+        if settings.matching:
+            distance = feature_distance(*([self._matched(x) for x in v] for v in (view, real_view)))
             losses["matching"] = settings.matching * distance / len(view)
         return losses
 
@@ -104,6 +104,13 @@ class Adversary(nn.Module):
         optimiser = Optimiser({self.network: settings.rate}, (0.0, 0.99), settings.final_share)
         penalty = Update(self._r1, optimiser, settings.r1_every, second_order=True)
         return [Update(self._judge, optimiser), *([penalty] if settings.r1 else [])]
+
+    def _matched(self, maps: Tensor) -> Tensor:
+        if (
+            self.settings.judges == "translations"
+        ):  # In another pose, so only the means, as in FUNIT.
+            return maps.mean((2, 3))
+        return maps[:: 2 if self.settings.judges == "both" else 1]
 
     def _scores(self, view: list[Tensor], label: Tensor | None, content: Tensor) -> list[Tensor]:
         if isinstance(self.network, ProjectedDiscriminator):

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
+from unbraid.errors import UnbraidError
 from unbraid.methods.stage import Stage
+from unbraid.nn.encoders import ImageNetFeatures
 from unbraid.settings import Settings
 
 
@@ -68,10 +70,29 @@ class Method(Trainable, Generic[S]):
     def decode(self, codes: Codes) -> Tensor:
         """Images that may overshoot [0, 1]."""
 
-    @abstractmethod
     def prepare(self, data: ImageSet) -> None:
         """Add the code tables, losses and discriminators for training on `data`."""
+        self.data = data
+        self.labels = data.labels if self.needs_labels else None
+        for module in self.modules():
+            if isinstance(module, ImageNetFeatures):
+                module.backbone.load_imagenet()
 
-    @abstractmethod
     def adopt(self, codes: Codes) -> None:
-        """Start the training images from the codes that a trained model gave them."""
+        """Start any per-image codes from those that a trained model gave the training images."""
+
+
+METHODS: dict[str, type[Method[Any]]] = {}
+M = TypeVar("M", bound=type[Method[Any]])
+
+
+def register(method: M) -> M:
+    """Let every command find a method by its name."""
+    METHODS[method.name] = method
+    return method
+
+
+def method_named(name: object) -> type[Method[Any]]:
+    if not isinstance(name, str) or name not in METHODS:
+        raise UnbraidError(f"There is no method {name!r:.60}. Choose from: {', '.join(METHODS)}.")
+    return METHODS[name]

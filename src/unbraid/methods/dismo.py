@@ -16,10 +16,11 @@ from unbraid.losses.bottlenecks import Capacity, noisy
 from unbraid.losses.instance import InstanceDiscrimination
 from unbraid.losses.priors import Prior, negative_log_likelihood, project
 from unbraid.methods import presets
-from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings, StageSettings
-from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, Update
+from unbraid.methods.base import register
+from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings
+from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, StageSettings, Update
 from unbraid.nn.generators import GeneratorSettings
-from unbraid.nn.layers import perceptron
+from unbraid.nn.layers import critic
 from unbraid.nn.rows import exchanged, normal_like, some
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
@@ -95,6 +96,7 @@ class DismoGenerator(nn.Module):
         return self.network(content, style if self.module == "multiple" else None)
 
 
+@register
 class Dismo(LatentMethod[DismoSettings]):
     name = "dismo"
     settings_type = DismoSettings
@@ -114,9 +116,7 @@ class Dismo(LatentMethod[DismoSettings]):
         self.content_table = CodeTable(len(data), settings.content_size)
         self.style_table = CodeTable(len(data), settings.style_size)
         if settings.prior == "discriminator":
-            self.critic = nn.Sequential(
-                *perceptron(settings.content_size, 256, 256), nn.Linear(256, 1)
-            )
+            self.critic = critic(settings.content_size)
         if settings.instance.weight:
             self.instances = InstanceDiscrimination(len(data), settings.instance.width)
 

@@ -7,7 +7,6 @@ codes. `synthesis` trains encoders and generator together, with a discriminator 
 import copy
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import partial
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
@@ -24,28 +22,19 @@ from unbraid.losses.reconstruction import ReconstructionLoss, ReconstructionSett
 from unbraid.methods.adversary import AdversarialSettings, Adversary
 from unbraid.methods.base import Method, MethodSettings
 from unbraid.methods.sampling import affordable_images, balanced
-from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, Update
-from unbraid.nn.encoders import Encoder, EncoderSettings, ImageNetFeatures
+from unbraid.methods.stage import (
+    Batch,
+    Losses,
+    Optimiser,
+    Stage,
+    StageSettings,
+    Update,
+    moving_average,
+)
+from unbraid.nn.encoders import Encoder, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
-from unbraid.nn.pretrained import RESNET18
 from unbraid.nn.rows import exchanged, shared
-from unbraid.settings import Settings, Share, Weight, Width
-
-
-class StageSettings(Settings):
-    share: Weight = 0.0
-    """The stage's relative number of steps. 0 leaves it out."""
-    batch_size: int = Field(default=32, ge=2, le=8192)
-    """Images a step. Lower it to save memory."""
-    rate: Weight = 2e-3
-    """The networks' learning rate."""
-    final_share: Share = 0.02
-    """Rates fall along a cosine to this share of themselves."""
-    momentum: float = Field(default=0.9, ge=0, lt=1)
-    """Adam's first beta."""
-
-    def optimiser(self, rates: Mapping[nn.Module, float]) -> Optimiser:
-        return Optimiser(rates, (self.momentum, 0.999), self.final_share)
+from unbraid.settings import Weight, Width
 
 
 class CodesSettings(StageSettings):
@@ -85,8 +74,7 @@ class LatentSettings(MethodSettings):
         return {name: getattr(self, name).share for name in ("codes", "encoders", "synthesis")}
 
     def pretrained(self) -> list[str]:
-        trunk = [RESNET18] if self.encoder.kind == "imagenet" else []
-        return self.loss.pretrained() + self.adversarial.pretrained() + trunk
+        return self.loss.pretrained() + self.adversarial.pretrained() + self.encoder.pretrained()
 
 
 S = TypeVar("S", bound=LatentSettings)
@@ -127,11 +115,7 @@ class LatentMethod(Method[S]):
 
     def prepare(self, data: ImageSet) -> None:
         settings = self.settings
-        self.data = data
-        self.labels = data.labels if self.needs_labels else None
-        for module in self.modules():
-            if isinstance(module, ImageNetFeatures):
-                module.backbone.load_imagenet()
+        super().prepare(data)
         self.reconstruction = ReconstructionLoss(settings.loss)
         self.adversary = None
         if settings.adversarial.weight and settings.synthesis.share:
@@ -191,19 +175,12 @@ class LatentMethod(Method[S]):
                 output = live(codes.map(Tensor.detach))
             return losses | (adversary.fool(output, content, targets, batch) if adversary else {})
 
-        blend = get_ema_multi_avg_fn(settings.average)
-        average = partial(blend, list(self.generator.parameters()), list(live.parameters()), None)
-
+        start, follow = moving_average(self.generator, live, settings.average)
         optimiser = settings.optimiser({live: settings.rate, encoders: settings.encoder_rate})
         updates = [Update(loss, optimiser), *(adversary.updates() if adversary else [])]
         return [
             Stage(
-                "synthesis",
-                epoch,
-                settings.batch_size,
-                updates,
-                on_start=lambda: live.load_state_dict(self.generator.state_dict()),
-                after_step=average,
+                "synthesis", epoch, settings.batch_size, updates, on_start=start, after_step=follow
             )
         ]
 

@@ -1,27 +1,33 @@
 """LORD: Gabbay and Hoshen, "Demystifying Inter-Class Disentanglement", ICLR 2020."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods import presets
+from unbraid.methods.base import register
+from unbraid.methods.baselines.style_clusters import StyleClusters
 from unbraid.methods.latent import (
     LatentMethod,
     LatentSettings,
-    StageSettings,
     StyledByRest,
     SynthesisSettings,
 )
-from unbraid.methods.stage import Batch, Losses, Update
+from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
+from unbraid.nn.pretrained import RESNET18
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
 
 
-class LordSettings(LatentSettings):
+class ClassSettings(LatentSettings):
     label_size: Width = 128
     """Dimensions of a class's code."""
     content_noise: Weight = 1.0
@@ -36,7 +42,15 @@ class LordSettings(LatentSettings):
     synthesis: SynthesisSettings = SynthesisSettings(share=0.15, rate=3e-4, code_weight=0.1)
 
 
-S = TypeVar("S", bound=LordSettings)
+class LordSettings(ClassSettings):
+    style_clusters: int = Field(default=1, ge=1, le=4096)
+    """Above 1, split each class into this many styles, by k-means on ImageNet features."""
+
+    def pretrained(self) -> list[str]:
+        return super().pretrained() + ([RESNET18] if self.style_clusters > 1 else [])
+
+
+S = TypeVar("S", bound=ClassSettings)
 
 
 class ClassSupervised(LatentMethod[S]):
@@ -69,6 +83,7 @@ class ClassSupervised(LatentMethod[S]):
         return {**self.reconstruction(output, images), "bottleneck": bottleneck}
 
 
+@register
 class Lord(ClassSupervised[LordSettings]):
     name = "lord"
     settings_type = LordSettings
@@ -77,9 +92,30 @@ class Lord(ClassSupervised[LordSettings]):
 
     def __init__(self, settings: LordSettings, size: int) -> None:
         super().__init__(settings, size)
-        content, label = settings.content_size, settings.label_size
-        self.generator = StyledByRest(settings.generator.build(size, content, label))
-        self.encoders = self.build_encoders({"content": content, "label": label})
+        rest = dict.fromkeys(["label", "style"][: settings.style_clusters], settings.label_size)
+        network = settings.generator.build(size, settings.content_size, sum(rest.values()))
+        self.generator = StyledByRest(network)
+        self.encoders = self.build_encoders({"content": settings.content_size} | rest)
+
+    def prepare(self, data: ImageSet) -> None:
+        settings = self.settings
+        self.clusters: StyleClusters | None = None
+        if settings.style_clusters > 1:
+            self.clusters = StyleClusters(
+                data, settings.style_clusters, settings.label_size, settings.encoder.view_size
+            )
+        super().prepare(data)
+
+    def learned_codes(self, batch: Batch) -> Codes:
+        codes = super().learned_codes(batch)
+        return codes if self.clusters is None else codes.replace(style=self.clusters(batch))
+
+    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+        first, *later = super().stages(steps, warm)
+        if self.clusters is not None:
+            encode = (lambda images: self.encode(images).present()["style"]) if warm else None
+            first = replace(first, survey=partial(self.clusters.find, encode))
+        return [first, *later]
 
     def code_updates(self, warm: bool) -> list[Update]:
         settings = self.settings
@@ -88,6 +124,8 @@ class Lord(ClassSupervised[LordSettings]):
             self.content_table: settings.content_rate,
             self.label_table: settings.label_rate,
         }
+        if self.clusters is not None:
+            rates[self.clusters.table] = settings.label_rate
 
         def loss(batch: Batch) -> Losses:
             return self.reconstruct(self.learned_codes(batch), batch.images)

@@ -18,9 +18,10 @@ from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods import presets
 from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.anchors import Anchors, AnchorSettings
-from unbraid.methods.latent import CodesSettings, StageSettings, StyledByRest, SynthesisSettings
-from unbraid.methods.lord import ClassSupervised, LordSettings
-from unbraid.methods.stage import Batch, Losses, Stage, Update, batches_of
+from unbraid.methods.base import register
+from unbraid.methods.latent import CodesSettings, StyledByRest, SynthesisSettings
+from unbraid.methods.lord import ClassSettings, ClassSupervised
+from unbraid.methods.stage import ONE_STEP, Batch, Losses, Stage, StageSettings, Update, batches_of
 from unbraid.methods.symmetry import Symmetric, mirrored
 from unbraid.nn.augment import Transform
 from unbraid.nn.described import DescribedEncoder
@@ -30,10 +31,9 @@ from unbraid.nn.pretrained import RESNET18
 from unbraid.settings import Weight, Width
 
 _MOST_SOLVED = 16384
-_ONE_STEP = 1e-9  # Any share above 0 gets a step.
 
 
-class OverlordSettings(LordSettings):
+class OverlordSettings(ClassSettings):
     style: Literal["auto", "deep", "shallow", "none"] = "auto"
     """The style encoder. `auto` is shallow where classes are many, like people."""
     content_size: Width = 16
@@ -58,8 +58,9 @@ class OverlordSettings(LordSettings):
     """Take content from an encoder from the start (Figure 14's ablation)."""
     pretrained_label_encoder: bool | Literal["auto"] = "auto"
     """Read the class from frozen ImageNet features. `auto` does where classes are few."""
-    pretrained_content_encoder: bool = True
-    """Read content, and with it the class, from those features. Anchors need it."""
+    pretrained_content_encoder: bool | Literal["auto"] = "auto"
+    """Read content, and with it the class, from those features. Anchors need it. `auto` does
+    unless `pretrained_label_encoder` is set to false."""
     generator: GeneratorSettings = GeneratorSettings(widths=(128, 128, 64, 32), content_input=True)
     encoder: EncoderSettings = EncoderSettings(widths=(16, 32, 64, 96))
     codes: CodesSettings = CodesSettings(batch_size=16, visits=10, encoders_every=64)
@@ -84,15 +85,19 @@ class OverlordSettings(LordSettings):
     @property
     def anchored(self) -> bool:
         wanted = self.anchors.odd + self.anchors.even > 0
-        return wanted and self.pretrained_content_encoder and not self.amortised
+        return wanted and bool(self.pretrained_content_encoder) and not self.amortised
 
     def shares(self) -> dict[str, float]:
         solved = self.pretrained_content_encoder and not self.refit_style
-        return super().shares() | ({"encoders": _ONE_STEP} if solved else {})
+        return super().shares() | ({"encoders": ONE_STEP} if solved else {})
 
     def for_labels(self, labels: NDArray[np.int64] | None) -> "OverlordSettings":
         fine = classes_are_fine(labels)
-        chosen = {"style": "shallow" if fine else "deep", "pretrained_label_encoder": not fine}
+        chosen = {
+            "style": "shallow" if fine else "deep",
+            "pretrained_label_encoder": not fine,
+            "pretrained_content_encoder": self.pretrained_label_encoder is not False,
+        }
         left_open = {name: chosen[name] for name in chosen if getattr(self, name) == "auto"}
         return self.model_copy(update=left_open)
 
@@ -101,6 +106,7 @@ class OverlordSettings(LordSettings):
         return super().pretrained() + ([RESNET18] if encoder else [])
 
 
+@register
 class Overlord(ClassSupervised[OverlordSettings]):
     name = "overlord"
     settings_type = OverlordSettings

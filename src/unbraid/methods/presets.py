@@ -32,16 +32,17 @@ DISMO_TINY = _TINY | {
     "instance.batch_size": 8,
 }
 LORD_TINY = _TINY | {"label_size": 16}
-OVERLORD_TINY = LORD_TINY | {
+ADVERSARY_TINY: Changes = {
+    "adversarial.kind": "stylegan2",
+    "adversarial.widths": [16, 8],
+    "adversarial.r1_every": 2,
+}
+OVERLORD_TINY = (LORD_TINY | ADVERSARY_TINY) | {
     "style_size": 8,
     "generator.kind": "stylegan2",
     "codes.rate": 2e-2,
     "synthesis.share": 0.3,
     "pretrained_label_encoder": False,
-    "pretrained_content_encoder": False,
-    "adversarial.kind": "stylegan2",
-    "adversarial.widths": [16, 8],
-    "adversarial.r1_every": 2,
 }
 
 _BASE: Changes = {
@@ -134,7 +135,6 @@ OVERLORD_PAPER = _PAPER | {
     "label_rate": 0.01,
     "style_rate": 1e-4,
     "pretrained_label_encoder": False,
-    "pretrained_content_encoder": False,
     "generator.kind": "stylegan2",
     "generator.widths": [512, 512, 512, 512, 512, 256, 128],
     "generator.second_convolution": True,
@@ -159,3 +159,21 @@ OVERLORD_PAPER = _PAPER | {
     "adversarial.rate": 1e-4,
     "adversarial.final_share": 1,
 }
+
+MAP_TINY: Changes = {"generator.widths": [16, 16, 8], "generator.channels": 4}
+MAP_LARGE: Changes = {"generator.widths": _BASE["generator.widths"], "generator.channels": 128}
+
+
+def joint(tiny: Changes | None = None, large: Changes | None = None) -> dict[str, Changes]:
+    """For a method with one stage: LORD's networks, or its encoders and the generator given."""
+
+    def networks(preset: Changes, generator: Changes | None) -> Changes:
+        parts = ("encoder.", "loss.") if generator else ("encoder.", "loss.", "generator.")
+        return {key: preset[key] for key in preset if key.startswith(parts)} | (generator or {})
+
+    larger = {"joint.batch_size": 32, "joint.rate": 3e-4}
+    return named(
+        networks(_TINY, tiny) | {"joint.batch_size": 8, "joint.rate": 4e-3},
+        networks(_BASE, large) | larger,
+        networks(_LORD_NETWORKS, large) | larger,
+    )

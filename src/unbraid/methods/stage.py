@@ -3,16 +3,22 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import Field
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
+from unbraid.settings import Settings, Share, Weight
 
+ONE_STEP = 1e-9
+"""The share of a stage that is there for its survey: any share above 0 gets a step."""
 Losses = dict[str, Tensor]
 Chooser = Callable[[NDArray[np.int64], np.random.Generator], NDArray[np.int64]]
 """For a batch's N images, K x N others."""
@@ -55,6 +61,22 @@ class Optimiser:
     """The rates fall along a cosine to this share of themselves."""
 
 
+class StageSettings(Settings):
+    share: Weight = 0.0
+    """The stage's relative number of steps. 0 leaves it out."""
+    batch_size: int = Field(default=32, ge=2, le=8192)
+    """Images a step. Lower it to save memory."""
+    rate: Weight = 2e-3
+    """The networks' learning rate."""
+    final_share: Share = 0.02
+    """Rates fall along a cosine to this share of themselves."""
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    """Adam's first beta."""
+
+    def optimiser(self, rates: Mapping[nn.Module, float]) -> Optimiser:
+        return Optimiser(rates, (self.momentum, 0.999), self.final_share)
+
+
 @dataclass(frozen=True, eq=False)
 class Update:
     """Minimise the sum of the named losses, on one step in `every`."""
@@ -84,3 +106,12 @@ class Stage:
     """The codes that the stage is learning, where they are not yet the encoders'."""
     divisible: bool = True
     """Its losses are means over images, so ranks can share a batch. Otherwise each takes it all."""
+
+
+def moving_average(
+    kept: nn.Module, live: nn.Module, decay: float
+) -> tuple[Callable[[], object], Callable[[], object]]:
+    """A stage's `on_start` and `after_step`, by which `kept` follows its copy `live`."""
+    followers = [kept.get_parameter(name) for name, _ in live.named_parameters()]
+    follow = partial(get_ema_multi_avg_fn(decay), followers, list(live.parameters()), None)
+    return lambda: live.load_state_dict(kept.state_dict(), strict=False), follow

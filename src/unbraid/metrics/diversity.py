@@ -1,7 +1,10 @@
 """How much the translations of one image into one class differ from one another."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
+from torch import Tensor
 
 from unbraid.codes import Autoencoder, Codes
 from unbraid.metrics.lpips import LPIPS_BACKBONE
@@ -10,7 +13,12 @@ from unbraid.metrics.sampling import decoded, encode_all, has_classes, members, 
 from unbraid.metrics.score import Array, Findings, Unavailable, mean
 from unbraid.metrics.testbed import Testbed
 
-_TRANSLATIONS = 10
+TRANSLATIONS = 10
+
+
+def pairwise_lpips(images: Iterable[Tensor], bed: Testbed) -> float:
+    """The mean squared distance over all pairs is twice the unbiased variance."""
+    return 2 * float(torch.cat([bed.lpips.embed(made) for made in images]).var(dim=0).sum())
 
 
 def diversity(model: Autoencoder, bed: Testbed) -> Findings:
@@ -20,22 +28,20 @@ def diversity(model: Autoencoder, bed: Testbed) -> Findings:
     if not classes:
         raise Unavailable("a class with two or more images")
     targets = np.resize(rng.permutation(list(classes)), min(max(bed.samples // 10, 4), len(pool)))
-    references = [rng.permutation(classes[label])[:_TRANSLATIONS] for label in targets]
+    references = [rng.permutation(classes[label])[:TRANSLATIONS] for label in targets]
     sources = partners(np.array([rows[0] for rows in references]), unlike(pool), rng)
     contents = encode_all(model, pool.subset(sources)).content
     units: list[Array] = [bed.units[sources], *([targets] if bed.objects else [])]
 
     def spread(case: int, codes: Codes) -> float:
         codes = codes.replace(content=contents[[case] * len(codes)])
-        embedded = torch.cat([bed.lpips.embed(made) for made in decoded(model, codes, bed.size)])
-        # The mean squared distance over all pairs is twice the unbiased variance.
-        return 2 * float(embedded.var(dim=0).sum())
+        return pairwise_lpips(decoded(model, codes, bed.size), bed)
 
     spreads = [spread(i, encode_all(model, pool.subset(rows))) for i, rows in enumerate(references)]
     origin = "of one class" if has_classes(pool) else "drawn at random"
     findings = Findings()
     findings.scores["diversity"] = mean(np.array(spreads), *units).described(
-        f"Mean pairwise LPIPS among translations of one image by up to {_TRANSLATIONS} references "
+        f"Mean pairwise LPIPS among translations of one image by up to {TRANSLATIONS} references "
         f"{origin}.",
         "higher",
         backbone=LPIPS_BACKBONE,
@@ -44,11 +50,11 @@ def diversity(model: Autoencoder, bed: Testbed) -> Findings:
         findings.skipped["diversity_named"] = NAMED_NEED
         return findings
     spreads = [
-        spread(case, named.class_codes(pool.classes[label], _TRANSLATIONS, bed.seed + case))
+        spread(case, named.class_codes(pool.classes[label], TRANSLATIONS, bed.seed + case))
         for case, label in enumerate(targets)
     ]
     findings.scores["diversity_named"] = mean(np.array(spreads), *units).described(
-        f"Mean pairwise LPIPS among {_TRANSLATIONS} translations of one image to a class by name, "
+        f"Mean pairwise LPIPS among {TRANSLATIONS} translations of one image to a class by name, "
         "with styles that the model keeps. 0 for a model with no style code.",
         "higher",
         backbone=LPIPS_BACKBONE,

@@ -1,6 +1,6 @@
 """Whether a translated face has the reference's identity, and the content's expression and pose."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from torch import Tensor
@@ -8,7 +8,6 @@ from torch import Tensor
 from unbraid.codes import Autoencoder
 from unbraid.metrics.face_geometry import LANDMARK_SIDE, angle_error, head_pose, landmark_error
 from unbraid.metrics.face_models import FACE_MODELS_NEED, IDENTITY_FILE, LANDMARK_FILE, Faces
-from unbraid.metrics.sampling import translate
 from unbraid.metrics.score import Array, Findings, Score, bootstrap, mean, share
 from unbraid.metrics.testbed import Testbed
 
@@ -18,12 +17,13 @@ _NO_FACES = "translations in which dlib finds a face"
 
 def faces(model: Autoencoder, bed: Testbed) -> Findings:
     content, style = bed.pairs("faces", bed.samples)
+    return faces_of(lambda: bed.translated(model, content, style), bed, content, style)
+
+
+def faces_of(
+    translations: Callable[[], Iterator[Tensor]], bed: Testbed, content: Array, style: Array
+) -> Findings:
     units, findings = (bed.units[content], bed.units[style]), Findings()
-
-    def translations() -> Iterator[Tensor]:
-        pairs = zip(bed.real(content), bed.real(style), strict=True)
-        return (translate(model, *pair) for pair in pairs)
-
     models = bed.face_models
     if models is None or not models.knows_identity:
         real = [bed.dinov2.of(bed.pool, rows) for rows in (content, style)]

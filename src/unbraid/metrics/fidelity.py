@@ -1,12 +1,13 @@
 """FID (Heusel et al. 2017) and KID (Binkowski et al. 2018) of translations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from unbraid.codes import Autoencoder
-from unbraid.metrics.sampling import even_sample, has_classes, partners, translate, unlike
+from unbraid.metrics.sampling import even_sample, has_classes, partners, unlike
 from unbraid.metrics.score import Array, Findings, Score, Unavailable, with_interval
 from unbraid.metrics.testbed import Testbed
 
@@ -51,16 +52,25 @@ class _Sample:
 
 def fidelity(model: Autoencoder, bed: Testbed) -> Findings:
     """Each tested image is once the reference, so the optimum has the same count and bias."""
-    pool, split, rng, findings = bed.pool, bed.split, bed.rng("fidelity"), Findings()
+    pool, split, rng = bed.pool, bed.split, bed.rng("fidelity")
     styles = split.tested[even_sample(pool.subset(split.tested), bed.samples, rng)]
     known = even_sample(split.known, bed.samples, rng)
-    if min(len(styles), len(known)) < _FEWEST:
-        raise Unavailable(f"{2 * _FEWEST} or more images that are not near-duplicates")
+    _require_enough(styles, known)
     contents = split.tested[
         partners(np.searchsorted(split.tested, styles), unlike(pool.subset(split.tested)), rng)
     ]
-    pairs = zip(bed.real(contents), bed.real(styles), strict=True)
-    made = bed.inception(translate(model, content, style) for content, style in pairs)
+    return fidelity_of(bed.translated(model, contents, styles), bed, styles, known)
+
+
+def _require_enough(styles: Array, known: Array) -> None:
+    if min(len(styles), len(known)) < _FEWEST:
+        raise Unavailable(f"{2 * _FEWEST} or more images that are not near-duplicates")
+
+
+def fidelity_of(images: Iterable[Tensor], bed: Testbed, styles: Array, known: Array) -> Findings:
+    """Of translations by the pool's `styles`, against the split's `known` images."""
+    _require_enough(styles, known)
+    pool, split, findings, made = bed.pool, bed.split, Findings(), bed.inception(images)
     real, target = bed.inception.of(pool, styles), bed.inception.of(split.known, known)
 
     classes = _classes(bed, styles, known, findings)

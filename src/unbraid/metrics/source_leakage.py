@@ -1,10 +1,13 @@
 """Whether a translation still shows the class of its content image."""
 
+from collections.abc import Iterable
+
 import numpy as np
+from torch import Tensor
 
 from unbraid.codes import Autoencoder
 from unbraid.metrics.probes import CHANCE, FOLDS, logistic, probe
-from unbraid.metrics.sampling import even_sample, translate
+from unbraid.metrics.sampling import even_sample
 from unbraid.metrics.score import Array, Findings, Score, Unavailable
 from unbraid.metrics.testbed import Testbed
 
@@ -12,7 +15,7 @@ _FEWEST_PER_CLASS = 8
 
 
 def source_leakage(model: Autoencoder, bed: Testbed) -> Findings:
-    pool, rng, name = bed.pool, bed.rng("source"), "source_leakage"
+    pool, rng = bed.pool, bed.rng("source")
     labels = pool.labels
     assert labels is not None
     classes = rng.permutation(np.unique(labels))[: max(2, 2 * bed.samples // _FEWEST_PER_CLASS)]
@@ -23,8 +26,14 @@ def source_leakage(model: Autoencoder, bed: Testbed) -> Findings:
     # The reference may be of any class, the source's own too. Were it always of another, the
     # target would tell on the source: with two classes, a perfect model would leak completely.
     styles = np.array([rng.choice(np.flatnonzero(~bed.near[row])) for row in sources])
-    pairs = zip(bed.real(sources), bed.real(styles), strict=True)
-    made = bed.dinov2(translate(model, content, style) for content, style in pairs)
+    how = "by a reference drawn without regard to class"
+    return source_leakage_of(bed.translated(model, sources, styles), bed, sources, how)
+
+
+def source_leakage_of(images: Iterable[Tensor], bed: Testbed, sources: Array, how: str) -> Findings:
+    """Of one translation of each of the pool's `sources`."""
+    pool, labels, name, made = bed.pool, bed.pool.labels, "source_leakage", bed.dinov2(images)
+    assert labels is not None
 
     def read(features: Array) -> tuple[Score, Score]:
         near, units = bed.near[np.ix_(sources, sources)], bed.units[sources]
@@ -37,8 +46,7 @@ def source_leakage(model: Autoencoder, bed: Testbed) -> Findings:
         {
             name: accuracy.described(
                 "Accuracy of a logistic regression that reads the content image's class from its "
-                f"translation, over {FOLDS} folds. Each content image is translated once, by a "
-                "reference drawn without regard to class.",
+                f"translation, over {FOLDS} folds. Each content image is translated once, {how}.",
                 "lower",
                 backbone=backbone,
             ),

@@ -1,8 +1,10 @@
 """Whether a classifier that saw only real images names a translation's target class."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from unbraid.codes import Autoencoder
 from unbraid.metrics.named_classes import NAMED_NEED, with_these_classes
@@ -13,67 +15,82 @@ from unbraid.metrics.sampling import (
     even_sample,
     members,
     partners,
-    translate,
 )
-from unbraid.metrics.score import Array, Findings, Unavailable, share
+from unbraid.metrics.score import Array, Findings, Score, Unavailable, share
 from unbraid.metrics.testbed import Testbed
 
 _NAME = "target_accuracy"
 
 
+class Judge:
+    """The classifier, and the pool's images of the classes that it knows."""
+
+    def __init__(self, bed: Testbed, rng: np.random.Generator) -> None:
+        split, labels, known_labels = bed.split, bed.pool.labels, bed.split.known.labels
+        assert labels is not None and known_labels is not None
+        known = even_sample(split.known, 2 * bed.samples, rng)
+        self.bed, self.labels, self.examples = bed, labels, len(known)
+        self.tested = split.tested[np.isin(labels[split.tested], known_labels[known])]
+        if len(np.unique(labels[self.tested])) < 2:
+            raise Unavailable("two classes with several images each that are not near-duplicates")
+        self.classifier = fit(_even_handed, bed.dinov2.of(split.known, known), known_labels[known])
+
+    def translations(
+        self, images: Iterable[Tensor], contents: Array, styles: Array, how: str
+    ) -> Findings:
+        """The scores of translations to the classes of the pool's `styles`."""
+        bed, targets = self.bed, self.labels[styles]
+        words = (
+            "Share of translations from another class that are given the target class by a "
+            f"logistic regression on {self.examples} of {bed.split.source}. {how}"
+        )
+        made = self.scores(_NAME, bed.dinov2(images), targets, words, contents, styles)
+        real, words = bed.dinov2.of(bed.pool, styles), "The real reference images instead."
+        return Findings(made | self.scores(f"{_NAME}_real", real, targets, words, styles))
+
+    def scores(
+        self, name: str, features: Array, targets: Array, words: str, *sources: Array
+    ) -> dict[str, Score]:
+        bed, beside = self.bed, name.endswith("_real")
+        hits, units = self.classifier.predict(features) == targets, [bed.units[s] for s in sources]
+        shares = {"": share(hits, *units)}
+        if not bed.objects:
+            for label, rows in members(targets).items():
+                shares[f"/{bed.pool.classes[label]}"] = share(hits[rows], *(u[rows] for u in units))
+        return {
+            name + suffix: score.described(
+                words,
+                None if beside else "higher",
+                backbone=bed.dinov2.backbone,
+                beside=_NAME + suffix if beside else None,
+            )
+            for suffix, score in shares.items()
+        }
+
+
 def target_accuracy(model: Autoencoder, bed: Testbed) -> Findings:
-    pool, split, rng, features = bed.pool, bed.split, bed.rng("target"), bed.dinov2
-    labels, known_labels = pool.labels, split.known.labels
-    assert labels is not None and known_labels is not None
-    known = even_sample(split.known, 2 * bed.samples, rng)
-    tested = split.tested[np.isin(labels[split.tested], known_labels[known])]
-    if len(np.unique(labels[tested])) < 2:
-        raise Unavailable("two classes with several images each that are not near-duplicates")
-    classifier = fit(_even_handed, features.of(split.known, known), known_labels[known])
+    judge = Judge(bed, rng := bed.rng("target"))
+    pool, labels, tested = bed.pool, judge.labels, judge.tested
 
     # Every class is the target equally often, however few references it has.
     references = members(labels[tested])
     each = max(1, min(bed.samples, 4 * len(tested)) // len(references))
     places = np.concatenate([np.resize(rng.permutation(p), each) for p in references.values()])
     styles, contents = tested[places], tested[partners(places, labels[tested], rng)]
-    targets, findings = labels[styles], Findings()
-
-    def add(name: str, found: Array, words: str, *sources: Array, beside: bool = False) -> None:
-        hits, units = classifier.predict(found) == targets, [bed.units[rows] for rows in sources]
-        scores = {"": share(hits, *units)}
-        if not bed.objects:
-            for label, rows in members(targets).items():
-                scores[f"/{pool.classes[label]}"] = share(hits[rows], *(u[rows] for u in units))
-        for suffix, score in scores.items():
-            findings.scores[name + suffix] = score.described(
-                words,
-                None if beside else "higher",
-                backbone=features.backbone,
-                beside=_NAME + suffix if beside else None,
-            )
-
-    pairs = zip(bed.real(contents), bed.real(styles), strict=True)
-    add(
-        _NAME,
-        features(translate(model, content, style) for content, style in pairs),
-        "Share of translations from another class, by reference, that are given the reference's "
-        f"class by a logistic regression on {len(known)} of {split.source}. Each of the "
-        f"{len(references)} classes is the target equally often.",
-        contents,
-        styles,
-    )
-    real = features.of(pool, styles)
-    add(f"{_NAME}_real", real, "The real reference images instead.", styles, beside=True)
+    how = f"By reference; each of the {len(references)} classes is the target equally often."
+    findings = judge.translations(bed.translated(model, contents, styles), contents, styles, how)
 
     if (named := with_these_classes(model, bed)) is None:
         findings.skipped[f"{_NAME}_named"] = NAMED_NEED
         return findings
-    content, parts = encode_all(model, pool.subset(contents)).content, []
+    content, targets, parts = encode_all(model, pool.subset(contents)).content, labels[styles], []
     for label, rows in members(targets).items():
         codes = named.class_codes(pool.classes[label], len(rows), bed.seed)
-        parts.append(features(decoded(model, codes.replace(content=content[rows]), bed.size)))
+        parts.append(bed.dinov2(decoded(model, codes.replace(content=content[rows]), bed.size)))
     words = f"As {_NAME}, but to the class by name: its own code, with styles that the model keeps."
-    add(f"{_NAME}_named", np.concatenate(parts), words, contents)
+    findings.scores |= judge.scores(
+        f"{_NAME}_named", np.concatenate(parts), targets, words, contents
+    )
     return findings
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid.codes import Autoencoder
 from unbraid.data.imageset import ImageSet
 from unbraid.data.splits import MANY_CLASSES
 from unbraid.metrics.duplicates import clusters, near_duplicates, splits
@@ -22,6 +23,7 @@ from unbraid.metrics.sampling import (
     members,
     partners,
     side,
+    translate,
     unlike,
 )
 from unbraid.metrics.score import Array
@@ -99,6 +101,10 @@ class Testbed:
 
     def real(self, rows: Array) -> Iterator[Tensor]:
         return (self.pool.images(rows[part]) for part in batches(len(rows), self.size))
+
+    def translated(self, model: Autoencoder, contents: Array, styles: Array) -> Iterator[Tensor]:
+        pairs = zip(self.real(contents), self.real(styles), strict=True)
+        return (translate(model, content, style) for content, style in pairs)
 
     @cached_property
     def split(self) -> Split:

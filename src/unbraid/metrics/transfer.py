@@ -48,9 +48,22 @@ class Cases:
         return self.images.labels[self.content], self.images.labels[self.style]
 
 
+Answers = Callable[[Array], Tensor]
+"""The translations for the cases of these numbers."""
+
+
+def _answers(model: Autoencoder, cases: Cases) -> Answers:
+    images = cases.images.images
+    return lambda some: translate(model, images(cases.content[some]), images(cases.style[some]))
+
+
 def transfer_l1(model: Autoencoder, bed: Testbed) -> Findings:
     cases = draw_cases(bed)
-    errors = _errors(model, bed, cases, lambda images: images, l1)
+    return transfer_l1_of(_answers(model, cases), bed, cases)
+
+
+def transfer_l1_of(made: Answers, bed: Testbed, cases: Cases) -> Findings:
+    errors = _errors(made, bed, cases, lambda images: images, l1)
     findings = _findings("transfer_l1", "L1", errors, cases, None)
     copies = [errors["style_copy"], errors["content_copy"]]
 
@@ -69,13 +82,18 @@ def transfer_l1(model: Autoencoder, bed: Testbed) -> Findings:
             )
     else:
         findings.skipped["transfer_ratio"] = "images that differ between objects and between poses"
-    findings.galleries.append(_worst(model, cases, errors["model"]))
+    findings.galleries.append(_worst(made, cases, errors["model"]))
     return findings
 
 
 def transfer_lpips(model: Autoencoder, bed: Testbed) -> Findings:
-    cases = draw_cases(bed).first(bed.samples // 2)
-    errors = _errors(model, bed, cases, bed.lpips.embed, between)
+    cases = draw_cases(bed)
+    return transfer_lpips_of(_answers(model, cases), bed, cases)
+
+
+def transfer_lpips_of(made: Answers, bed: Testbed, cases: Cases) -> Findings:
+    cases = cases.first(bed.samples // 2)
+    errors = _errors(made, bed, cases, bed.lpips.embed, between)
     return _findings("transfer_lpips", "LPIPS", errors, cases, LPIPS_BACKBONE)
 
 
@@ -103,10 +121,10 @@ def _by_pose(bed: Testbed) -> Cases:
         "content from object A in pose p and style from object B in another pose, against the "
         "real image of B in pose p"
     )
-    return Cases(images, content, style, truth, protocol, _pose_medians(bed, images.poses[truth]))
+    return Cases(images, content, style, truth, protocol, pose_medians(bed, images.poses[truth]))
 
 
-def _pose_medians(bed: Testbed, wanted: Array) -> Callable[[int], Tensor] | None:
+def pose_medians(bed: Testbed, wanted: Array) -> Callable[[int], Tensor] | None:
     training, poses = bed.training, bed.images.poses
     if not training or training.poses is None or not np.isin(wanted, training.poses).all():
         return None
@@ -164,7 +182,7 @@ def _count(bed: Testbed, possible: int) -> int:
 
 
 def _errors(
-    model: Autoencoder,
+    made: Answers,
     bed: Testbed,
     cases: Cases,
     embed: Callable[[Tensor], Tensor],
@@ -174,7 +192,7 @@ def _errors(
     for part in batches(len(cases.truth), bed.size):
         content, style = (cases.images.images(rows[part]) for rows in (cases.content, cases.style))
         answers = {
-            "model": translate(model, content, style),
+            "model": made(np.arange(part.start, part.stop)),
             "style_copy": style,
             "content_copy": content,
         }
@@ -206,7 +224,7 @@ def _over_better_copy(error: Array, style_copy: Array, content_copy: Array) -> A
     return error / np.minimum(style_copy, content_copy)
 
 
-def _worst(model: Autoencoder, cases: Cases, errors: Array) -> Gallery:
+def _worst(made: Answers, cases: Cases, errors: Array) -> Gallery:
     order = np.argsort(-errors)
     worst = order[np.sort(np.unique(cases.units()[1][order], return_index=True)[1])][:6]
     content, style, truth = (
@@ -216,5 +234,5 @@ def _worst(model: Autoencoder, cases: Cases, errors: Array) -> Gallery:
         "Worst transfers, one an object",
         ("content", "style", "result", "truth"),
         [f"{cases.images.names[cases.truth[case]]}: L1 {errors[case]:.3f}" for case in worst],
-        torch.stack([content, style, translate(model, content, style), truth], dim=1),
+        torch.stack([content, style, made(worst), truth], dim=1),
     )

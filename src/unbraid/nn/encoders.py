@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unbraid.nn.layers import SLOPE, channels_last, doublings, he, level_widths, perceptron
+from unbraid.nn.pretrained import RESNET18
 from unbraid.nn.resnet import ResNet18
 from unbraid.settings import Settings, Widths
 
@@ -26,6 +27,9 @@ class EncoderSettings(Settings):
     """The layers before the code."""
     view_size: int = Field(default=96, ge=32, le=512)
     """imagenet: the side to which images are resized."""
+
+    def pretrained(self) -> list[str]:
+        return [RESNET18] if self.kind == "imagenet" else []
 
 
 class Encoder(nn.Module):

@@ -29,6 +29,11 @@ def perceptron(*sizes: int) -> list[nn.Module]:
     return layers
 
 
+def critic(inputs: int, outputs: int = 1) -> nn.Module:
+    """A perceptron that judges codes."""
+    return nn.Sequential(*perceptron(inputs, 256, 256), nn.Linear(256, outputs))
+
+
 def doublings(size: int) -> int:
     """How often a side of 4 to 7 pixels is doubled to reach `size`."""
     return int(math.log2(size / 4))
@@ -77,12 +82,20 @@ class AdaIN(nn.Module):
         self.affine = nn.Linear(style_size, 2 * channels)
 
     def forward(self, features: Tensor, style: Tensor) -> Tensor:
-        scale, shift = self.affine(style)[:, None].chunk(2, dim=2)
-        # Sums over an N x HW x C view keep the gradients channels-last, which `mean`,
-        # `instance_norm` and `group_norm` do not; they are several times slower on a CPU.
-        flat = features.permute(0, 2, 3, 1).flatten(1, 2)
-        styled = _Normalise.apply(flat, 1 + scale.float(), shift.to(flat.dtype))
-        return styled.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
+        return normalised(features, *self.affine(style)[:, None].chunk(2, dim=2))
+
+
+def normalised(
+    features: Tensor, scale: Tensor | None = None, shift: Tensor | None = None
+) -> Tensor:
+    """Instance normalisation, times 1 + `scale` and plus `shift`, which are N x 1 x C."""
+    if scale is None or shift is None:
+        scale = shift = features.new_zeros(())
+    # Sums over an N x HW x C view keep the gradients channels-last, which `mean`,
+    # `instance_norm` and `group_norm` do not; they are several times slower on a CPU.
+    flat = features.permute(0, 2, 3, 1).flatten(1, 2)
+    styled = _Normalise.apply(flat, 1 + scale.float(), shift.to(flat.dtype))
+    return styled.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
 
 
 class _Normalise(torch.autograd.Function):

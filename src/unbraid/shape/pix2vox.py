@@ -11,9 +11,8 @@ from torch.nn import functional as F
 
 from unbraid.data.imageset import ImageSet
 from unbraid.methods.base import Trainable
-from unbraid.methods.latent import StageSettings
 from unbraid.methods.sampling import Classmates
-from unbraid.methods.stage import Batch, Losses, Stage, Update
+from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
 from unbraid.nn.encoders import Encoder, EncoderSettings
 from unbraid.nn.layers import SLOPE, perceptron
 from unbraid.nn.rows import uniform

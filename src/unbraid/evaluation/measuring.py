@@ -1,0 +1,95 @@
+"""Setting up a testbed, and running groups of metrics on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from unbraid.console import progress_bar
+from unbraid.errors import UnbraidError
+from unbraid.evaluation.ground_truth import PathLike, Source, open_face_models
+from unbraid.evaluation.groups import Group
+from unbraid.metrics.score import Findings, Unavailable
+from unbraid.metrics.testbed import Testbed, class_names
+from unbraid.nn.pretrained import require_weights
+
+_FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The options of `evaluate` that shape its testbed."""
+
+    seed: int
+    samples: int
+    objects: bool | None
+    faces: bool | None
+    face_models: PathLike | None
+
+    def __post_init__(self) -> None:
+        if not _FEWEST_SAMPLES <= self.samples <= _MOST_SAMPLES:
+            raise UnbraidError(f"--samples must be from {_FEWEST_SAMPLES} to {_MOST_SAMPLES}.")
+        if self.seed < 0:
+            raise UnbraidError("--seed must be 0 or more.")
+
+    def testbed(self, source: Source, groups: Sequence[Group], device: torch.device) -> Testbed:
+        """With the pretrained weights that `groups` need at hand."""
+        faces = source.faces or self.face_models is not None if self.faces is None else self.faces
+        bed = Testbed(
+            source.images,
+            source.training,
+            seed=self.seed,
+            samples=self.samples,
+            objects=self.objects,
+            faces=faces,
+            face_models=open_face_models(self.face_models) if faces else None,
+            device=device,
+        )
+        names = [name for group in groups if not group.need(bed) for name in group.weights(bed)]
+        try:
+            require_weights(names)
+        except UnbraidError as error:
+            raise UnbraidError(f"{error}\nOr pass --metrics quick, which needs none.") from error
+        return bed
+
+
+def measure(model: Any, bed: Testbed, groups: Sequence[Group], name: str = "model") -> Findings:
+    """Run the groups that the testbed allows, on whatever their metrics take."""
+    whole = Findings()
+    with progress_bar() as bar:
+        task = bar.add_task("", total=len(groups))
+        for group in groups:
+            bar.update(task, description=f"{name}: {group.name}")
+            try:
+                if need := group.need(bed):
+                    raise Unavailable(need)
+                found = group.measure(model, bed)
+            except Unavailable as missing:
+                found = Findings(skipped={group.name: str(missing)})
+            whole.scores |= found.scores
+            whole.skipped |= found.skipped
+            whole.notes += found.notes
+            whole.galleries += found.galleries
+            bar.advance(task)
+    return whole
+
+
+def require_scores(found: Findings) -> Findings:
+    if not found.scores:
+        needs = " ".join(f"{name} needs {need}." for name, need in found.skipped.items())
+        raise UnbraidError(f"None of the chosen metrics can be measured. {needs}")
+    return found
+
+
+def describe(source: Source, bed: Testbed) -> dict[str, Any]:
+    """What the scores depend on, besides the model."""
+    return {
+        "data": source.description,
+        "images": len(bed.images),
+        "size": bed.size,
+        "classes": len(class_names(bed.images)),
+        "classes_are_objects": bed.objects,
+        "seed": bed.seed,
+        "samples": bed.samples,
+    }

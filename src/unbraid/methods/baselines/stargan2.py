@@ -1,0 +1,88 @@
+"""StarGAN v2: Choi, Uh, Yoo and Ha, CVPR 2020."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unbraid.codes import Codes
+from unbraid.data.imageset import ImageSet
+from unbraid.methods.base import register
+from unbraid.methods.baselines.class_reader import check_room, one_hot
+from unbraid.methods.baselines.translator import Translator, TranslatorSettings
+from unbraid.methods.stage import Batch, Losses
+from unbraid.nn.encoders import Encoder
+from unbraid.nn.layers import perceptron
+from unbraid.nn.rows import exchanged, normal_like
+from unbraid.settings import Weight, Width
+
+_NOISE_SIZE, _MAPPING_WIDTH = 16, 128
+
+
+class StarGan2Settings(TranslatorSettings):
+    style_size: Width = 32
+    """Dimensions of the style code."""
+    most_classes: Width = 32
+    """The classes that the networks have room for."""
+    style_weight: Weight = 0.12
+    """Weight of the error in reading a translation's style back."""
+    diversity_weight: Weight = 0.24
+    """Weight of the reward for two styles' difference. It falls to 0 over training."""
+
+
+def _of_class(heads: Tensor, classes: Tensor) -> Tensor:
+    """Each class has its own output. `classes` says how much of each to take."""
+    return (heads.float().unflatten(1, (classes.shape[1], -1)) * classes[..., None]).sum(1)
+
+
+@register
+class StarGan2(Translator[StarGan2Settings]):
+    name = "stargan2"
+    settings_type = StarGan2Settings
+    with_classmates = True
+
+    def __init__(self, settings: StarGan2Settings, size: int) -> None:
+        super().__init__(settings, size, settings.style_size)
+        self.heads_size = settings.most_classes * settings.style_size
+        sizes = {"styles": self.heads_size, "guess": settings.most_classes}
+        self.style_encoder = Encoder(settings.encoder, size, sizes)
+
+    def encode(self, images: Tensor) -> Codes:
+        found = self.style_encoder(images)
+        style = _of_class(found["styles"], found["guess"].softmax(1))
+        return Codes(self.content_encoder(images), style)
+
+    def prepare(self, data: ImageSet) -> None:
+        check_room(self.name, data, self.settings.most_classes)
+        super().prepare(data)
+        layers = perceptron(_NOISE_SIZE, _MAPPING_WIDTH, _MAPPING_WIDTH)
+        self.trained.append(nn.Sequential(*layers, nn.Linear(_MAPPING_WIDTH, self.heads_size)))
+
+    def objective(self, batch: Batch) -> Losses:
+        """Eq. 5. Each image is the reference for its neighbour in the batch."""
+        settings, live = self.settings, self.live
+        classes, found = one_hot(batch, settings.most_classes), live.style_encoder(batch.images)
+        own_content, own_style = (
+            live.content_encoder(batch.images),
+            _of_class(found["styles"], classes),
+        )
+        content, style = exchanged(own_content), self._target(found["styles"], classes)
+        translated = live.generator(content, style)
+        with torch.no_grad():
+            second = live.style_encoder(batch.companions[0].images)["styles"]
+            otherwise = live.generator(content, self._target(second, classes))
+        read = _of_class(live.style_encoder(translated)["styles"], classes)
+        returned = live.generator(live.content_encoder(translated), exchanged(own_style))
+        diversity = settings.diversity_weight * (1 - batch.progress)
+        return {
+            **self.fool(translated, content, own_content, batch),  # Eq. 1
+            "style": settings.style_weight * F.l1_loss(read, style),  # Eq. 2
+            "diversity": -diversity * F.l1_loss(translated, otherwise),  # Eq. 3
+            **self.reconstruction(returned, exchanged(batch.images)),  # Eq. 4
+            "guess": 0.1 * F.cross_entropy(found["guess"], classes),
+        }
+
+    def _target(self, encoded: Tensor, classes: Tensor) -> Tensor:
+        """Even rows take the reference's style, and odd ones the mapping network's."""
+        mapped = self.trained[0](normal_like(encoded[:, :1].expand(-1, _NOISE_SIZE)))
+        is_odd = torch.arange(len(encoded), device=encoded.device)[:, None] % 2 == 1
+        return _of_class(torch.where(is_odd, mapped.float(), encoded), classes)
