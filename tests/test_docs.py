@@ -4,6 +4,8 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -24,6 +26,19 @@ def test_the_tutorial_runs(chairs, command, tmp_path, monkeypatch):
     promised = re.findall(r'(?:--out |--report |save\(")([\w.-]+)', page)
     assert len(promised) == 9
     assert all(Path(name).exists() for name in promised)
+
+
+def test_the_example_method_trains_and_is_scored(chairs, tmp_path):
+    page = (ROOT / "docs" / "adding-a-method.md").read_text()
+    program, commands = re.findall(r"```(?:sh|python)\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "swap.py").write_text(program)
+    shutil.copytree(chairs, tmp_path / "photos")
+    for line in commands.replace("--minutes 5", "--steps 20").splitlines():
+        words = [sys.executable, *shlex.split(line)[1:]]
+        ended = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stderr
+    assert "run (swap)" in ended.stdout
+    assert "reconstruction_l1" in ended.stdout
 
 
 def test_the_reference_is_current():

@@ -70,9 +70,10 @@ def test_lord_moves_unseen_chairs_into_new_poses(tmp_path):
     assert scores["transfer_ratio"].value < 0.8
 
 
-def test_dismo_never_sees_labels(trained, chairs, tmp_path):
-    train(chairs, tmp_path, "dismo", steps=16, labels="none")
-    assert weights(tmp_path) == weights(trained("dismo"))
+@pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].needs_labels])
+def test_a_label_free_method_never_sees_labels(method, trained, chairs, tmp_path):
+    train(chairs, tmp_path, method, steps=16, labels="none")
+    assert weights(tmp_path) == weights(trained(method))
 
 
 ABLATIONS = [

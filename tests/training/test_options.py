@@ -87,8 +87,8 @@ def test_a_runs_config_repeats_it_bit_for_bit(chairs, tmp_path):
 
 
 def test_the_default_method_follows_the_labels(chairs):
-    assert resolve(chairs / "chair_000", {}, CPU)[0].method == "dismo"
-    assert resolve(chairs, {"data.labels": "none"}, CPU)[0].method == "dismo"
+    assert resolve(chairs / "chair_000", {}, CPU)[0].method == "kin"
+    assert resolve(chairs, {"data.labels": "none"}, CPU)[0].method == "kin"
     request, _ = resolve(chairs, {}, CPU)
     assert (request.method, request.preset, request.minutes) == ("lord", "small", 10)
 

@@ -32,6 +32,7 @@ DISMO_TINY = _TINY | {
     "instance.batch_size": 8,
 }
 LORD_TINY = _TINY | {"label_size": 16}
+KIN_TINY = _TINY | {"style_size": 16, "kin.pretrained": False, "kin.count": 3}
 ADVERSARY_TINY: Changes = {
     "adversarial.kind": "stylegan2",
     "adversarial.widths": [16, 8],
@@ -61,6 +62,7 @@ _BASE: Changes = {
 }
 DISMO_BASE = _BASE | {"style_size": 64, "instance.weight": 1e-3, "instance.width": 32}
 LORD_BASE = _BASE | {"label_size": 256}
+KIN_BASE = _BASE | {"style_size": 256}
 OVERLORD_BASE = LORD_BASE | {
     "generator.kind": "stylegan2",
     "generator.second_convolution": True,
@@ -110,6 +112,8 @@ LORD_PAPER = _LORD_NETWORKS | {
     "encoders.share": 0,
     "synthesis.share": 1,
 }
+KIN_PAPER = {key: LORD_PAPER[key] for key in LORD_PAPER if not key.startswith("label_")}
+KIN_PAPER |= {"style_size": 256}
 DISMO_PAPER = _LORD_NETWORKS | {
     "style_size": 256,
     "style_rate": 3e-3 * _ROW_RATE,

@@ -191,7 +191,7 @@ def _complete(options: Options, checked: bool) -> Request:
 
 def _best_method(dataset: Dataset) -> str:
     labels = dataset.train.labels
-    return "dismo" if labels is None or np.bincount(labels).max(initial=0) < 2 else "lord"
+    return "kin" if labels is None or np.bincount(labels).max(initial=0) < 2 else "lord"
 
 
 def _trainable(path: Path, dataset: Dataset, request: Request) -> Dataset:
@@ -210,7 +210,7 @@ def _trainable(path: Path, dataset: Dataset, request: Request) -> Dataset:
         if request.start_from is None or request.data.labels == "none":
             raise UnbraidError(
                 f"{request.method} needs class labels, and {path} gives none. Put the images in "
-                "one folder a class, or name a table with --labels, or use --method dismo."
+                "one folder a class, or name a table with --labels, or use --method kin."
             )
         # Fine-tuning on one folder adds one class, of that folder's name.
         name = (path.resolve() / train.names[0]).parent.name
