@@ -86,7 +86,9 @@ def data_of(study: Study, options: argparse.Namespace) -> Path:
         else:
             from unbraid.data.chairs import write_chairs
 
-            write_chairs(partial, 183, azimuths=12, hard=study.data == HARD_CHAIRS)
+            hard = study.data == HARD_CHAIRS
+            write_chairs(partial / "train", 163, azimuths=12, hard=hard)
+            write_chairs(partial / "test", 30, azimuths=12, first=163, hard=hard, steady=True)
         partial.rename(made)
     return made
 

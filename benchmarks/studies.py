@@ -41,8 +41,8 @@ THREE = methods("kin", "dismo", "lord")
 
 HEADLINE = {
     "cars": Study("cars3d.tar", 5, UNSEEN, THREE, TRANSFER),
-    "chairs": Study(CHAIRS, 2, UNSEEN, THREE, TRANSFER),
-    "hard": Study(HARD_CHAIRS, 2, UNSEEN, THREE, TRANSFER),
+    "chairs": Study(CHAIRS, 2, "", THREE, TRANSFER),
+    "hard": Study(HARD_CHAIRS, 2, "", THREE, TRANSFER),
     "people": Study("celeba.tar", 4, UNSEEN, methods("overlord", "lord"), "transfer,faces"),
     "strangers": Study("celeba.tar", 2, UNSEEN, methods("kin", "dismo"), "faces"),
     "cats": Study(CATS, 2, "--holdout 0.1", methods("kin", "dismo"), "swaps,fid"),

@@ -18,7 +18,7 @@ from unbraid.methods.baselines.style_clusters import StyleClusters
 from unbraid.methods.symmetry import mirrored
 from unbraid.nn.adain import UpsamplingHead
 from unbraid.nn.augment import Transform
-from unbraid.nn.described import DescribedEncoder
+from unbraid.nn.described import DescribedEncoder, NearestClass
 from unbraid.nn.resnet import Block
 
 
@@ -40,7 +40,7 @@ def test_a_mirrored_code_draws_the_mirror_image(trained):
 
 
 def test_the_first_anchor_tells_left_from_right(images):
-    encoder = DescribedEncoder(96, {"content": 4})
+    encoder = DescribedEncoder(96, {"content": 4, "label": 4})
     encoder.features.backbone.load_imagenet()
     anchors = Anchors(AnchorSettings(odd=1, even=1), len(images), 4)
     anchors.find(encoder, images, np.arange(len(images)))
@@ -48,6 +48,16 @@ def test_the_first_anchor_tells_left_from_right(images):
     assert (by_pose[:, 1] * by_pose[:, 5] < 0).all()
     assert by_pose.std() == pytest.approx(4, rel=0.1)
     assert not anchors.codes[:, 1:3].any()
+
+
+def test_a_blend_of_few_classes_becomes_the_main_one():
+    codes, nearest = torch.tensor([[2.0, 0, 1], [0, 2, 1]]), NearestClass(3)
+    blend = torch.tensor([[0.8, 0.2]]) @ codes
+    assert torch.equal(nearest(blend), blend)
+    nearest.fit(codes)
+    torch.testing.assert_close(nearest(blend), codes[:1], atol=1e-3, rtol=0)
+    nearest.fit(torch.randn(40, 3))
+    assert torch.equal(nearest(blend), blend)
 
 
 def test_a_shift_is_by_whole_pixels():

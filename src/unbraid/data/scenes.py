@@ -1,7 +1,7 @@
 """What makes the hard chairs hard: shared colours, and backdrops, light and noise that vary.
 
-A view's scene is drawn without regard to the chair or the angle. It counts as part of the pose, so
-that a translation still has a true image to be compared with.
+The scene counts as part of the pose. Test on steady chairs: content, style and truth then share a
+scene, and it does not matter which code carries it.
 """
 
 import random
@@ -26,7 +26,7 @@ class Scene(NamedTuple):
     tint: Triple
 
 
-_SCENES = (
+SCENES = (
     Scene((0.9, 0.88, 0.8), (0.7, 0.6, 0.45), (-0.45, 0.75, 0.48), (1.0, 0.97, 0.9)),
     Scene((0.55, 0.7, 0.9), (0.5, 0.55, 0.6), (0.6, 0.6, 0.53), (0.9, 0.95, 1.0)),
     Scene((0.6, 0.75, 0.55), (0.4, 0.55, 0.35), (0.0, 0.95, 0.3), (0.95, 1.0, 0.95)),
@@ -34,11 +34,6 @@ _SCENES = (
     Scene((0.4, 0.4, 0.5), (0.55, 0.5, 0.55), (0.75, 0.3, 0.59), (0.8, 0.8, 0.85)),
     Scene((0.75, 0.65, 0.85), (0.85, 0.8, 0.6), (0.1, 0.4, 0.91), (0.92, 0.88, 0.95)),
 )
-
-
-def draw(rng: np.random.Generator) -> tuple[int, Scene]:
-    number = int(rng.integers(len(_SCENES)))
-    return number, _SCENES[number]
 
 
 def colours_of(identity: int) -> tuple[Triple, Triple]:

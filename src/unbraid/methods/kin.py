@@ -16,7 +16,13 @@ from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods import presets
 from unbraid.methods.base import register
 from unbraid.methods.kinship import KinshipSettings, find_kin, reduced
-from unbraid.methods.latent import LatentMethod, LatentSettings, StyledByRest, SynthesisSettings
+from unbraid.methods.latent import (
+    CodesSettings,
+    LatentMethod,
+    LatentSettings,
+    StyledByRest,
+    SynthesisSettings,
+)
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update, batches_of
 from unbraid.nn.layers import perceptron
 from unbraid.nn.looks import Describer
@@ -31,13 +37,14 @@ class KinSettings(LatentSettings):
     """Dimensions of the style code."""
     content_noise: Weight = 1.0
     """Deviation of the noise on the content code."""
-    content_penalty: Weight = 4e-4
+    content_penalty: Weight = 6e-4
     """Weight of the content code's squared norm."""
     content_rate: Weight = 0.3
     """Learning rate of the content codes."""
-    own: Share = 0.25
+    own: Share = 0.4
     """The share of images that are drawn in their own style, not in one of their kin's."""
     kin: KinshipSettings = KinshipSettings()
+    codes: CodesSettings = CodesSettings(visits=20)
     encoders: StageSettings = StageSettings(share=0.3)
     synthesis: SynthesisSettings = SynthesisSettings(share=0.15, rate=3e-4, code_weight=0.1)
 

@@ -24,7 +24,7 @@ _GAUGED, _ALIKE = 512, 1e-2
 class KinshipSettings(Settings):
     pretrained: bool = True
     """Describe images by ResNet-18's features too, not only by colours and outlines."""
-    view_size: int = Field(default=96, ge=32, le=512)
+    view_size: int = Field(default=64, ge=32, le=512)
     """The side at which that network sees them."""
     count: int = Field(default=8, ge=1, le=256)
     """Kin for each image."""
@@ -35,7 +35,7 @@ class KinshipSettings(Settings):
     same_pose: float = Field(default=0.1, ge=0, lt=1)
     """This share of the images, the nearest to one in layout, cannot be its kin."""
     same_backdrop: float = Field(default=0.25, ge=0, lt=1)
-    """Nor can this share, the nearest in backdrop."""
+    """This share, the nearest in backdrop, is left out of half the pairs that set the measure."""
 
 
 def reduced(batches: Iterable[Descriptions]) -> dict[str, Tensor]:
@@ -71,10 +71,17 @@ def find_kin(
     traits = F.normalize(_less_local_means(look, layout, _POSE_CELLS))
     for _ in range(settings.rounds):
         some = torch.randperm(len(look), device=look.device)[:_MOST_PAIRED]
-        pairs = _nearest(traits, some, bars, _PAIRS_EACH)
+        # Only half must change backdrop, since an object may have been seen on just one.
+        moved, free = some.tensor_split(2)
+        pairs = torch.cat(
+            [
+                _nearest(traits, moved, bars, _PAIRS_EACH),
+                _nearest(traits, free, bars[:1], _PAIRS_EACH),
+            ]
+        )
         traits = F.normalize(look @ _shared_axes(look, some, pairs)[:, : settings.traits])
     everyone = torch.arange(len(look), device=look.device)
-    kin = _nearest(traits, everyone, bars, settings.count)
+    kin = _nearest(traits, everyone, bars[:1], settings.count)
     return F.pad(traits, (0, settings.traits - traits.shape[1])), kin
 
 

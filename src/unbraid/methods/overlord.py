@@ -191,6 +191,7 @@ class Overlord(ClassSupervised[OverlordSettings]):
                 descriptions.append(encoder.describe(batch.images).cpu())
                 codes.append(self.learned_codes(batch).map(Tensor.cpu))
         encoder.fit(torch.cat(descriptions), Codes.concatenate(codes).present())
+        encoder.nearest.fit(self.label_table.codes)
 
     def content_prior(self, batch: Batch) -> Tensor | float:
         if self.anchors is None:

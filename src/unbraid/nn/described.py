@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from unbraid.nn.encoders import ImageNetFeatures, pooled
 
 _CELLS, _THUMBNAIL, _RIDGE = 3, 8, 5.0
+_MOST_CLASSES, _TEMPERATURE = 32, 0.05
 
 
 def layout(maps: Tensor) -> Tensor:
@@ -25,6 +26,31 @@ def _shrunk(maps: Tensor, side: int) -> Tensor:
     return F.avg_pool2d(maps, factor)
 
 
+class NearestClass(nn.Module):
+    """Ridge regression blends the classes' codes, and a blend draws none of them well. This
+    sharpens the blend. With no classes, or too many, it changes nothing."""
+
+    codes: Tensor
+    inverse: Tensor
+    used: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("codes", torch.zeros(_MOST_CLASSES, size))
+        self.register_buffer("inverse", torch.zeros(size, _MOST_CLASSES))
+        self.register_buffer("used", torch.zeros(_MOST_CLASSES))
+
+    def forward(self, blends: Tensor) -> Tensor:
+        shares = (blends @ self.inverse / _TEMPERATURE - 1e4 * (1 - self.used)).softmax(1)
+        return blends.lerp((shares @ self.codes).float(), self.used[0])
+
+    def fit(self, codes: Tensor) -> None:
+        self.used.zero_()
+        if (count := len(codes)) <= min(self.codes.shape):
+            self.codes[:count], self.used[:count] = codes, 1
+            self.inverse[:, :count] = torch.linalg.pinv(codes.cpu())
+
+
 class DescribedEncoder(nn.Module):
     """Reads codes linearly from the features' layout, their means and a thumbnail."""
 
@@ -34,6 +60,7 @@ class DescribedEncoder(nn.Module):
         widths = self.features.backbone.widths
         inputs = widths[3] * _CELLS**2 + sum(widths[-2:]) + 3 * _THUMBNAIL**2
         self.heads = nn.ModuleDict({name: nn.Linear(inputs, codes[name]) for name in codes})
+        self.nearest = NearestClass(codes["label"])
 
     def layout(self, images: Tensor) -> Tensor:
         return layout(self.features.maps(images, stages=3)[3])
@@ -45,7 +72,8 @@ class DescribedEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         description = self.describe(images)
-        return {name: head(description).float() for name, head in self.heads.items()}
+        codes = {name: head(description).float() for name, head in self.heads.items()}
+        return codes | {"label": self.nearest(codes["label"])}
 
     @torch.no_grad()
     def fit(self, descriptions: Tensor, codes: Mapping[str, Tensor]) -> None:
