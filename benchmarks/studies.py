@@ -40,13 +40,13 @@ TRANSFER, TRANSLATION = "reconstruction_l1,transfer,probes", "reconstruction_l1,
 THREE = methods("kin", "dismo", "lord")
 
 HEADLINE = {
-    "cars": Study("cars3d.tar", 5, UNSEEN, THREE, TRANSFER),
-    "chairs": Study(CHAIRS, 2, "", THREE, TRANSFER),
-    "hard": Study(HARD_CHAIRS, 2, "", THREE, TRANSFER),
+    "cars": Study("cars3d.tar", 5, UNSEEN, methods("kin", "lord"), TRANSFER),
+    "chairs": Study(CHAIRS, 1.5, "", THREE, TRANSFER),
+    "hard": Study(HARD_CHAIRS, 2.5, "", THREE, TRANSFER),
     "people": Study("celeba.tar", 4, UNSEEN, methods("overlord", "lord"), "transfer,faces"),
-    "strangers": Study("celeba.tar", 2, UNSEEN, methods("kin", "dismo"), "faces"),
-    "cats": Study(CATS, 2, "--holdout 0.1", methods("kin", "dismo"), "swaps,fid"),
-    "shoes": Study("edges2shoes.tar", 2, "", methods("kin", "dismo"), "target_accuracy"),
+    "strangers": Study("celeba.tar", 1.5, UNSEEN, methods("kin", "dismo"), "faces"),
+    "cats": Study(CATS, 1.5, "--holdout 0.1", methods("kin", "dismo"), "swaps,fid"),
+    "shoes": Study("edges2shoes.tar", 1.5, "", methods("kin", "dismo"), "target_accuracy"),
     "animals": Study(
         "animal_faces.tar",
         10,
@@ -55,6 +55,19 @@ HEADLINE = {
         methods("overlord")
         | {"no-synthesis": "--method overlord --steps 3066 --set synthesis.share=0"},
         "swaps,mirror,probes,translation",
+    ),
+    "designs": Study(
+        "animal_faces.tar",
+        0,
+        f"{ANIMALS} --size 32 --steps 1200",
+        varied(
+            "overlord",
+            {
+                "default": "",
+                "conv-discriminator": "adversarial.kind=stylegan2 adversarial.rate=4e-3",
+            },
+        ),
+        "reconstruction_l1,fid,target_accuracy",
     ),
     "male": Study(
         "celeba.tar", 4, MALE, methods("overlord"), "target_accuracy,source_leakage,faces"

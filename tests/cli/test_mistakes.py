@@ -30,7 +30,7 @@ def test_help_imports_nothing_heavy():
         ("chairs", ["--config", "absent.toml"], "Cannot read absent.toml"),
         ("chairs", ["--method", "lord", "--labels", "none"], "lord needs class labels"),
         ("chairs/chair_000", ["--method", "overlord"], "overlord needs class labels"),
-        ("chairs", ["--method", "gan"], "dismo, lord, overlord"),
+        ("chairs", ["--method", "gan"], "dismo, kin, lord, overlord"),
         ("chairs", ["--preset", "huge"], "tiny, small, base, paper"),
         ("chairs", ["--minutes", "1", "--steps", "5"], "not both"),
         ("chairs", ["--minutes", "0"], "minutes is 0"),

@@ -55,7 +55,7 @@ def test_the_seed_alone_decides_the_weights(method, trained, chairs, tmp_path):
 @every_method
 def test_it_learns_to_reconstruct(method, chairs, tmp_path):
     quicker = {"codes.rate": 0.01} if "codes" in METHODS[method].settings_type().shares() else {}
-    model = train(chairs, tmp_path, method, steps=700, size=16, set=quicker)
+    model = train(chairs, tmp_path, method, steps=700 if quicker else 300, size=16, set=quicker)
     images = unbraid.data.inputs.as_images(chairs, model.framing)
     error = (model.decode(model.encode(images)) - images).abs().mean()
     assert error < 0.9 * (images.median(0).values - images).abs().mean()

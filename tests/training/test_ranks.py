@@ -41,6 +41,10 @@ def launch(ranks, *words):
 def assert_same_within_rounding(run, other, images):
     for line, expected in zip(logged(run), logged(other), strict=True):
         share = 1e-3 if line["step"] <= 8 else 2e-2  # Adam magnifies rounding as it goes.
+        # R1 jumps wherever rounding moves a leaky ReLU across its kink.
+        assert line["losses"].pop("r1", 0) == pytest.approx(
+            expected["losses"].pop("r1", 0), rel=0.1
+        )
         assert line["losses"] == pytest.approx(expected["losses"], rel=share, abs=1e-5), run
     made, wanted = (unbraid.load(r).translate(images, images) for r in (run, other))
     torch.testing.assert_close(made, wanted, atol=2e-2, rtol=0)

@@ -139,6 +139,7 @@ OVERLORD_PAPER = _PAPER | {
     "label_rate": 0.01,
     "style_rate": 1e-4,
     "pretrained_label_encoder": False,
+    "pretrained_content_encoder": False,
     "generator.kind": "stylegan2",
     "generator.widths": [512, 512, 512, 512, 512, 256, 128],
     "generator.second_convolution": True,

@@ -35,8 +35,10 @@ class MapEncoder(nn.Module):
     def __init__(self, settings: MapSettings, size: int, normalise: bool) -> None:
         super().__init__()
         widths, self.normalise = [3, *settings.levels(size)[::-1]], normalise
-        self.halvings = nn.ModuleList(he(nn.Conv2d(*pair, 3, 2, 1)) for pair in pairwise(widths))
-        self.head = nn.Conv2d(widths[-1], settings.channels, 3, padding=1)
+        self.halvings = nn.ModuleList(
+            he(nn.Conv2d(*pair, 3, 2, 1, bias=not normalise)) for pair in pairwise(widths)
+        )
+        self.head = nn.Conv2d(widths[-1], settings.channels, 3, padding=1, bias=not normalise)
 
     def forward(self, images: Tensor) -> Tensor:
         features = channels_last(2 * images - 1)

@@ -23,9 +23,9 @@ class StarGan2Settings(TranslatorSettings):
     """Dimensions of the style code."""
     most_classes: Width = 32
     """The classes that the networks have room for."""
-    style_weight: Weight = 0.12
+    style_weight: Weight = 0.02
     """Weight of the error in reading a translation's style back."""
-    diversity_weight: Weight = 0.24
+    diversity_weight: Weight = 0.06
     """Weight of the reward for two styles' difference. It falls to 0 over training."""
 
 

@@ -41,7 +41,9 @@ S = TypeVar("S", bound=TranslatorSettings)
 class Translator(JointMethod[S]):
     """Training moves `live`, a twin, and this one's networks follow it."""
 
-    presets = presets.joint(presets.MAP_TINY | presets.ADVERSARY_TINY, presets.MAP_LARGE)
+    presets = presets.joint(
+        presets.MAP_TINY | presets.ADVERSARY_TINY | {"average": 0.9}, presets.MAP_LARGE
+    )
     needs_labels = True
 
     def __init__(self, settings: S, size: int, style_size: int) -> None:
@@ -56,7 +58,7 @@ class Translator(JointMethod[S]):
         return self.generator(codes.content, codes.appearance())
 
     def prepare(self, data: ImageSet) -> None:
-        self.live: Self = type(self)(self.settings, self.size)  # type: ignore[call-arg]
+        self.live: Self = type(self)(self.settings, self.size)  # type: ignore[call-arg, assignment]
         super().prepare(data)
         self.trained = nn.ModuleList()
         self.adversary = None
