@@ -40,7 +40,7 @@ def test_the_truth_scores_nothing_and_a_copy_its_floor(chairs, tmp_path):
 def test_a_table_as_a_spreadsheet_saves_it_scores_the_same(chairs, tmp_path):
     folder = write(tmp_path / "made", chairs, lambda content, style, truth: style)
     text = (folder / "pairs.csv").read_text().replace(",", ";").replace("/", "\\")
-    text = "My run\n\n" + text.replace("output;", "Output ;").replace("\n", "\r\n")
+    text = "My run\n\n" + text.replace("output;", "Output ;").replace("\n", "\r\n") + "Total;;"
     (folder / "saved.csv").write_text(text, encoding="utf-16")
     plain, saved = (
         unbraid.evaluate(place, chairs, metrics=["transfer_l1"])

@@ -12,6 +12,7 @@ from unbraid.data.chairs import write_chairs
 from unbraid.methods import METHODS
 from unbraid.settings import flatten, nest
 from unbraid.storage import read_document
+from unbraid.training.config import Runtime
 from unbraid.training.options import gather, resolve
 
 CPU = torch.device("cpu")
@@ -84,6 +85,11 @@ def test_a_runs_config_repeats_it_bit_for_bit(chairs, tmp_path):
     )
     unbraid.train(chairs, tmp_path / "again", config=tmp_path / "first/config.json", device="cpu")
     assert weights(tmp_path / "again") == weights(tmp_path / "first")
+
+
+def test_checkpoints_are_spaced_to_cost_little():
+    assert [Runtime().checkpoint_gap(seconds) for seconds in (0.1, 3)] == [60, 180]
+    assert Runtime(checkpoint_seconds=5).checkpoint_gap(3) == 5
 
 
 def test_the_default_method_follows_the_labels(chairs):

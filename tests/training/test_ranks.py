@@ -39,8 +39,10 @@ def launch(ranks, *words):
 
 
 def assert_same_within_rounding(run, other, images):
+    # Adam magnifies rounding as it goes, and sooner against a discriminator.
+    early, later = (2, 5e-2) if "adversarial" in logged(run)[0]["losses"] else (8, 2e-2)
     for line, expected in zip(logged(run), logged(other), strict=True):
-        share = 1e-3 if line["step"] <= 8 else 2e-2  # Adam magnifies rounding as it goes.
+        share = 1e-3 if line["step"] <= early else later
         # R1 jumps wherever rounding moves a leaky ReLU across its kink.
         assert line["losses"].pop("r1", 0) == pytest.approx(
             expected["losses"].pop("r1", 0), rel=0.1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from unbraid.data.decode import Unreadable
+from unbraid.data.decode import IMAGE_SUFFIXES, Unreadable
 from unbraid.data.framing import Framing
 from unbraid.data.imageset import ImageSet
 from unbraid.data.tables import MAX_TABLE_BYTES, FileFinder, read_rows
@@ -73,9 +73,11 @@ def read_size(table: Path) -> int:
 def _each_row(table: Path, read: Callable[[Path, str, str, str], T]) -> Iterator[T]:
     if not table.is_file() or table.stat().st_size > MAX_TABLE_BYTES:
         raise UnbraidError(f"{table} is not a file of at most {MAX_TABLE_BYTES // 10**6} MB.")
-    line = 0
+    empty = True
     for line, cells in read_rows(table.read_bytes(), table.name, COLUMNS[:2]):
         output, content, style, name = (_as_typed(cells.get(key, "")) for key in COLUMNS[:4])
+        if not content and not output.lower().endswith(IMAGE_SUFFIXES):  # A total, or a note.
+            continue
         path = table.parent / output.replace("\\", "/")
         try:
             if not (output and content and (style or name)):
@@ -83,9 +85,10 @@ def _each_row(table: Path, read: Callable[[Path, str, str, str], T]) -> Iterator
             if not path.is_file():
                 raise ValueError(f"{path} does not exist. Give each output's path from the table")
             yield read(path, content, style, name)
+            empty = False
         except ValueError as fault:
             raise UnbraidError(f"{table}, line {line}: {fault}.") from None
-    if not line:
+    if empty:
         raise UnbraidError(f"{table} lists no translation. Give it a row for each.")
 
 

@@ -92,8 +92,8 @@ class Kin(LatentMethod[KinSettings]):
         rows, device = np.random.default_rng(0).permutation(rows), self.kin.device
         described = (self.describer(batch.images) for batch in batches_of(self.data, rows, device))
         traits, kin = find_kin(self.settings.kin, **reduced(described))
-        self.traits[rows] = traits * math.sqrt(traits.shape[1])
-        self.kin[rows] = torch.tensor(rows, device=device)[kin]
+        self.traits[rows] = traits.to(device) * math.sqrt(traits.shape[1])
+        self.kin[rows] = torch.tensor(rows)[kin].to(device)
         for parameter in self.styler[-1].parameters():
             parameter.zero_()
         # The traits are new, so a trained generator's styles start from what its encoder says.

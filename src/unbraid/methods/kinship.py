@@ -39,8 +39,9 @@ class KinshipSettings(Settings):
 
 
 def reduced(batches: Iterable[Descriptions]) -> dict[str, Tensor]:
-    """Each description's main components, fitted to the first batches."""
-    rest = iter(batches)
+    """Each description's main components, fitted to the first batches. All from here on is on the
+    CPU, since not every device has the linear algebra."""
+    rest = ({name: [part.cpu() for part in batch[name]] for name in batch} for batch in batches)
     first = list(islice(rest, _FITTED_BATCHES))
     reducers = {
         name: _reducer([*map(torch.cat, zip(*(b[name] for b in first), strict=True))], count)
@@ -70,7 +71,7 @@ def find_kin(
     look = _less_local_means(look, backdrop, _BACKDROP_CELLS)
     traits = F.normalize(_less_local_means(look, layout, _POSE_CELLS))
     for _ in range(settings.rounds):
-        some = torch.randperm(len(look), device=look.device)[:_MOST_PAIRED]
+        some = torch.randperm(len(look))[:_MOST_PAIRED]
         # Only half must change backdrop, since an object may have been seen on just one.
         moved, free = some.tensor_split(2)
         pairs = torch.cat(
@@ -80,7 +81,7 @@ def find_kin(
             ]
         )
         traits = F.normalize(look @ _shared_axes(look, some, pairs)[:, : settings.traits])
-    everyone = torch.arange(len(look), device=look.device)
+    everyone = torch.arange(len(look))
     kin = _nearest(traits, everyone, bars[:1], settings.count)
     return F.pad(traits, (0, settings.traits - traits.shape[1])), kin
 
@@ -89,7 +90,7 @@ def _less_local_means(values: Tensor, places: Tensor, cells: int) -> Tensor:
     """Take away what goes with `places`: the mean over the cell around a random image's."""
     cells, local = min(cells, len(values) // 8 + 1), torch.zeros_like(values)
     for _ in range(_DRAWS):
-        centres = places[torch.randperm(len(places), device=places.device)[:cells]]
+        centres = places[torch.randperm(len(places))[:cells]]
         inside = F.one_hot(torch.cdist(places, centres).argmin(1), cells).float()
         local += inside @ (F.normalize(inside.T, p=1) @ values)
     return values - local / _DRAWS
@@ -106,7 +107,7 @@ def _nearest(
             distances = torch.cdist(places[some], places[:_MOST_CANDIDATES])
             least = distances[:, :_GAUGED].quantile(share, dim=1, keepdim=True)
             likeness -= 2 * (distances < least - _ALIKE)
-        likeness[some[:, None] == torch.arange(likeness.shape[1], device=some.device)] = -torch.inf
+        likeness[some[:, None] == torch.arange(likeness.shape[1])] = -torch.inf
         best = likeness.topk(min(count, likeness.shape[1] - 1)).indices
         found.append(best[:, torch.arange(count) % best.shape[1]])
     return torch.cat(found)
@@ -115,8 +116,8 @@ def _nearest(
 def _shared_axes(look: Tensor, some: Tensor, pairs: Tensor) -> Tensor:
     """Directions in which images differ most against how much pairs do, as in Fisher's LDA."""
     steps = (look[some, None] - look[pairs]).flatten(0, 1)
-    within, total = ((rows.T @ rows / len(rows)).cpu().double() for rows in (steps, look))
+    within, total = ((rows.T @ rows / len(rows)).double() for rows in (steps, look))
     floor = _SHRINKAGE * within.diagonal().mean() + 1e-9
     whiten = torch.linalg.cholesky(within + floor * torch.eye(len(within))).inverse().T
     axes = whiten @ torch.linalg.eigh(whiten.T @ total @ whiten).eigenvectors.flip(1)
-    return axes.float().to(look.device)
+    return axes.float()

@@ -9,7 +9,7 @@ from unbraid.data.framing import Framing
 from unbraid.hardware import Precision
 from unbraid.methods import method_named
 from unbraid.methods.base import MethodSettings
-from unbraid.settings import Settings, validate
+from unbraid.settings import Settings, Weight, validate
 from unbraid.storage import FORMAT_VERSION
 
 Preset = Literal["tiny", "small", "base", "paper"]
@@ -27,12 +27,17 @@ class Runtime(Settings):
     """Compile the losses with torch.compile, which takes a minute or more for each stage."""
     accumulate: int = Field(default=1, ge=1, le=4096)
     """Take each rank's share of a batch in this many parts, to save memory."""
-    checkpoint_seconds: float = Field(default=60.0, ge=0)
-    """Time between checkpoints."""
+    checkpoint_seconds: Weight | Literal["auto"] = "auto"
+    """Time between checkpoints. auto is a minute, or longer if saving would take over 2% of it."""
     tensorboard: bool = False
     """Also log losses and previews to RUN/tensorboard."""
     leakage_points: int = Field(default=0, ge=0, le=1000)
     """How often to log the label-from-content probe while codes are being learned."""
+
+    def checkpoint_gap(self, seconds_to_save: float) -> float:
+        if self.checkpoint_seconds == "auto":
+            return 60 * max(seconds_to_save, 1)
+        return self.checkpoint_seconds
 
 
 class Request(Settings):

@@ -57,7 +57,7 @@ def _take_steps(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
         monitor = (
             stack.enter_context(closing(Monitor(state, shown, bar))) if on.ranks.leads else None
         )
-        saved_at = time.monotonic()
+        save_at = time.monotonic() + on.runtime.checkpoint_gap(0)
         for stage, first, steps in _schedule(state):
             if state.step >= first + steps:
                 continue
@@ -74,11 +74,15 @@ def _take_steps(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
                     stopping = on.ranks.any(stop.is_set()) and state.step < config.total
                     if monitor is not None:
                         monitor.after_step(stage, losses, done, steps)
-                        due = time.monotonic() - saved_at >= on.runtime.checkpoint_seconds
-                        if due or stopping or state.step == config.total:
+                        if (
+                            (now := time.monotonic()) >= save_at
+                            or stopping
+                            or state.step == config.total
+                        ):
                             monitor.flush(stage)
                             state.save(stepper if done < steps else None)
-                            saved_at = time.monotonic()
+                            taken = time.monotonic() - now
+                            save_at = now + taken + on.runtime.checkpoint_gap(taken)
                     if stopping:
                         on.ranks.wait()  # A launcher ends all ranks once one has ended.
                         raise Interrupted(
