@@ -13,7 +13,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.hardware import choose_device
 from unbraid.metrics.sampling import members
-from unbraid.metrics.score import Score, mean
+from unbraid.metrics.score import Score, bootstrap
 from unbraid.model import Model, as_model
 from unbraid.shape.folder import load_network, open_renders
 from unbraid.shape.pix2vox import THRESHOLD, iou
@@ -73,7 +73,7 @@ def evaluate(
     values = {name: np.array(found) for name, found in scores.items()}
     if model is not None:  # Paired, so its interval is narrower than those of its terms.
         values["generated_less_single"] = values["generated_views"] - values["single_view"]
-    return {name: mean(found, np.array(units)) for name, found in values.items()}
+    return {name: bootstrap([found], [np.array(units)], least=-1) for name, found in values.items()}
 
 
 def _data_of(run: Path) -> tuple[ImageSet, ImageSet, Tensor]:
