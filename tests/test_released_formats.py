@@ -10,14 +10,16 @@ from safetensors.torch import load_file
 
 import unbraid
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
-CHAIRS = FORMAT_1 / "chairs"
+FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
+CHAIRS = FORMATS[0] / "chairs"
+MODELS = [file.parent for folder in FORMATS for file in sorted(folder.glob("*/model.safetensors"))]
 
 
-@pytest.mark.parametrize("method", ["dismo", "lord", "overlord"])
-def test_a_model_gives_its_recorded_outputs(method):
-    recorded = load_file(FORMAT_1 / "outputs.safetensors")
-    model = unbraid.load(FORMAT_1 / method, "cpu")
+@pytest.mark.parametrize("folder", MODELS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_model_gives_its_recorded_outputs(folder):
+    method = folder.name
+    recorded = load_file(folder.parent / "outputs.safetensors")
+    model = unbraid.load(folder, "cpu")
     made = model.encode(CHAIRS).present()
     made["translated"] = model.translate(CHAIRS / "chair_000", CHAIRS / "chair_001")
     if model.classes:
@@ -31,14 +33,15 @@ def test_a_model_gives_its_recorded_outputs(method):
     assert len(model.training_hashes) == 12
 
 
-def test_an_unfinished_run_opens_and_resumes_to_its_recorded_outputs(tmp_path):
-    run = shutil.copytree(FORMAT_1 / "unfinished", tmp_path / "run")
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
+def test_an_unfinished_run_opens_and_resumes_to_its_recorded_outputs(folder, tmp_path):
+    run = shutil.copytree(folder / "unfinished", tmp_path / "run")
     assert unbraid.load(run, "cpu").steps == 5
-    model = unbraid.train(CHAIRS, run, config=FORMAT_1 / "settings.toml", device="cpu")
+    model = unbraid.train(CHAIRS, run, config=folder / "settings.toml", device="cpu")
     assert [line["step"] for line in logged(run)] == list(range(1, 13))
     torch.testing.assert_close(
         model.translate(CHAIRS / "chair_000", CHAIRS / "chair_001"),
-        load_file(FORMAT_1 / "outputs.safetensors")["resumed"],
+        load_file(folder / "outputs.safetensors")["resumed"],
         atol=5e-3,  # Other processors round differently.
         rtol=0,
     )
