@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from unbraid.data.decode import IMAGE_SUFFIXES, Unreadable
+from unbraid.data.delimited import MAX_TABLE_BYTES, read_rows
+from unbraid.data.finder import FileFinder
 from unbraid.data.framing import Framing
 from unbraid.data.imageset import ImageSet
-from unbraid.data.tables import MAX_TABLE_BYTES, FileFinder, read_rows
 from unbraid.data.views import read_views
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.files import spreadsheet_text

@@ -1,28 +1,27 @@
 """Label tables: which column names the images, and what the other columns say of each."""
 
 import csv
-import io
-import json
-import posixpath
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from unbraid.data.decode import IMAGE_SUFFIXES
-from unbraid.data.folders import without_wrappers
+from unbraid.data.delimited import (
+    SAMPLE_ROWS,
+    WHITESPACE,
+    Line,
+    cell_at,
+    plain_name,
+    table_lines,
+    table_text,
+)
+from unbraid.data.finder import FileFinder
 from unbraid.errors import UnbraidError, nearest_names
 
-MAX_TABLE_BYTES = 500 * 10**6
-
-_SAMPLE_ROWS = 2000
-_WHITESPACE = " "
 _FILE_HEADERS = {"file", "filename", "filepath", "path", "image", "img", "id"}
 _FILE_HEADERS |= {"imageid", "imagename", "imagepath", "imagefile"}
 LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "identity")
 POSE_HEADERS = ("pose", "view")
-
-Line = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -33,45 +32,6 @@ class Table:
     """By image file. A row with an empty cell in those columns gives nothing."""
     orphans: list[str]
     """Files that the table names and the data lacks."""
-
-
-class FileFinder:
-    """Finds the image that a cell means, from any tail of its path or a longer path to it."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.whole: list[dict[str, list[str]]] = [{}, {}]
-        self.tails: list[dict[str, list[str]]] = [{}, {}]
-        for name, short in zip(names, without_wrappers(names), strict=True):
-            for whole, key in zip(self.whole, _spellings(short), strict=True):
-                whole.setdefault(key, []).append(name)
-            for tails, key in zip(self.tails, _spellings(name), strict=True):
-                for tail in _tails(key):
-                    tails.setdefault(tail, []).append(name)
-
-    def find(self, cell: str) -> list[str]:
-        for whole, tails, key in zip(self.whole, self.tails, _spellings(cell), strict=True):
-            if found := whole.get(key) or tails.get(key):
-                return found
-            for tail in _tails(key):
-                if tail in whole:
-                    return whole[tail]
-        return []
-
-
-def _spellings(path: str) -> tuple[str, str]:
-    """A path exactly, and without letter case or image suffix."""
-    exact = posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/"))
-    loose = exact.casefold()
-    return exact, loose.rpartition(".")[0] if loose.endswith(IMAGE_SUFFIXES) else loose
-
-
-def _tails(path: str) -> list[str]:
-    parts = path.split("/")[-64:]
-    return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def _plain(header: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFC", header).casefold()))
 
 
 def _is_image_name(cell: str) -> bool:
@@ -89,7 +49,7 @@ def read_table(
 
     None means every column. No names mean the only column, or the first of the `usual` ones.
     """
-    text, files = _text(raw, title), FileFinder(images)
+    text, files = table_text(raw, title), FileFinder(images)
     delimiter, file_column, sample = _find_file_column(text, title, files, images[0])
     header_line, header = _find_header(sample, file_column, files, columns or (), delimiter)
     chosen = _choose(header, file_column, columns, usual, title)
@@ -97,21 +57,21 @@ def read_table(
     values: dict[str, tuple[str, ...]] = {}
     orphans, conflicts = [], {}
     try:
-        for line, cells in _lines(text, delimiter):
-            if line <= header_line or not (name := _cell(cells, file_column)):
+        for line, cells in table_lines(text, delimiter):
+            if line <= header_line or not (name := cell_at(cells, file_column)):
                 continue
             matches = files.find(name)
             if not matches:
                 orphans += [name] if cells != header else []
                 continue
-            row = tuple(_as_seen(_cell(cells, column)) for column in chosen)
+            row = tuple(_as_seen(cell_at(cells, column)) for column in chosen)
             if len(matches) > 1:
                 raise UnbraidError(
                     f"{title}, line {line}: '{name}' could be {matches[0]} or {matches[1]}. "
                     "Give each image's path from the data folder."
                 )
             # A quote left open swallows the rows below it.
-            swallowed = (_cell(cells, column).partition("\n")[2] for column in chosen)
+            swallowed = (cell_at(cells, column).partition("\n")[2] for column in chosen)
             if len(cells) > len(header) or delimiter in "".join(swallowed):
                 raise UnbraidError(
                     f"{title}, line {line}: the cells do not match the {len(header)} columns. "
@@ -136,58 +96,9 @@ def read_table(
     return Table([header[column] for column in chosen], values, orphans)
 
 
-def read_rows(
-    raw: bytes, title: str, needed: Sequence[str]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """The numbered rows below the first line that names the `needed` columns, by plain names."""
-    text = _text(raw, title)
-    try:
-        for delimiter in "\t;,|":
-            lines = _lines(text, delimiter)
-            headers = ([*map(_plain, cells)] for _, cells in islice(lines, _SAMPLE_ROWS))
-            if header := next((names for names in headers if {*needed} <= {*names}), None):
-                for line, cells in lines:
-                    if len(cells) > len(header):
-                        raise csv.Error(f"line {line} has more cells than there are columns")
-                    if [*map(_plain, cells)] != header:
-                        yield line, {name: _cell(cells, i) for i, name in enumerate(header)}
-                return
-    except csv.Error as error:
-        raise UnbraidError(f"Cannot read {title}: {error}. Save it as 'CSV UTF-8'.") from error
-    raise UnbraidError(f"{title} needs a header with the columns {' and '.join(needed)}.")
-
-
-def _text(raw: bytes, title: str) -> str:
-    try:
-        return raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise UnbraidError(
-            f"{title} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'."
-        ) from error
-
-
-def _cell(cells: list[str], column: int) -> str:
-    return cells[column] if column < len(cells) else ""
-
-
 def _as_seen(value: str) -> str:
     """Values that look alike are one value, whatever kind of space or padding they hold."""
     return " ".join(value.replace("\0", " ").split())
-
-
-def _lines(text: str, delimiter: str) -> Iterator[Line]:
-    """The numbered rows that are not empty, without padding or trailing empty cells."""
-    if delimiter == _WHITESPACE:
-        text = text.replace("\t", " ")
-    stream = io.StringIO(text, newline=None)
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        cells = [unicodedata.normalize("NFC", cell.strip()) for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield reader.line_num, cells
 
 
 def _find_file_column(
@@ -195,9 +106,9 @@ def _find_file_column(
 ) -> tuple[str, int, list[Line]]:
     """The separator and column under which the most cells name images, and the first rows."""
     best, best_score = None, (0, 0, False, 0)
-    for delimiter in ("\t", ";", ",", "|", _WHITESPACE):
+    for delimiter in ("\t", ";", ",", "|", WHITESPACE):
         try:
-            sample = list(islice(_lines(text, delimiter), _SAMPLE_ROWS))
+            sample = list(islice(table_lines(text, delimiter), SAMPLE_ROWS))
         except csv.Error:
             continue
         by_column: dict[int, set[str]] = {}
@@ -210,7 +121,7 @@ def _find_file_column(
             score = (
                 sum(map(_is_image_name, matched)),
                 sum(map(_is_image_name, distinct)),
-                bool(matched) and any(_plain(cell) in _FILE_HEADERS for cell in distinct),
+                bool(matched) and any(plain_name(cell) in _FILE_HEADERS for cell in distinct),
                 len(matched),
             )
             if score > best_score:
@@ -232,7 +143,7 @@ def _find_header(
     """The header's line and names. A table without one has columns named 1, 2, 3..."""
 
     def is_data(cells: list[str]) -> bool:
-        name = _cell(cells, file_column)
+        name = cell_at(cells, file_column)
         return _is_image_name(name) or bool(name and files.find(name))
 
     first = next(index for index, (_, cells) in enumerate(sample) if is_data(cells))
@@ -241,11 +152,11 @@ def _find_header(
     if not above:
         width = max(2, max(set(widths), key=widths.count))
         return sample[first][0] - 1, [str(column + 1) for column in range(width)]
-    known = {*_FILE_HEADERS, *LABEL_HEADERS, *map(_plain, wanted)}
-    line, header = max(above, key=lambda row: (len(known & set(map(_plain, row[1]))), row[0]))
+    known = {*_FILE_HEADERS, *LABEL_HEADERS, *map(plain_name, wanted)}
+    line, header = max(above, key=lambda row: (len(known & set(map(plain_name, row[1]))), row[0]))
     # CelebA's tables, like R's, have no name over their first column.
-    unnamed = delimiter == _WHITESPACE and file_column == 0 and len(header) == min(widths) - 1
-    if unnamed and _plain(header[0]) not in _FILE_HEADERS:
+    unnamed = delimiter == WHITESPACE and file_column == 0 and len(header) == min(widths) - 1
+    if unnamed and plain_name(header[0]) not in _FILE_HEADERS:
         header = ["", *header]
     return line, header
 
@@ -264,9 +175,9 @@ def _choose(
         return others
     names = [header[column] for column in others]
     chosen = []
-    for name in wanted or [word for word in usual if word in map(_plain, names)][:1]:
+    for name in wanted or [word for word in usual if word in map(plain_name, names)][:1]:
         matches = [column for column in others if header[column] == name] or [
-            column for column in others if _plain(header[column]) == _plain(name)
+            column for column in others if plain_name(header[column]) == plain_name(name)
         ]
         if len(matches) > 1:
             raise UnbraidError(f"{title} has {len(matches)} columns named '{name}'. Rename one.")

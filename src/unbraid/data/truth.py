@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from unbraid.data.delimited import MAX_TABLE_BYTES
 from unbraid.data.folders import folder_classes, folder_poses, read_tree, without_wrappers
 from unbraid.data.found import Picture, candidates
 from unbraid.data.layouts import CELEBA, CELEBA_WINDOW, EDGES2SHOES, Layout
 from unbraid.data.listing import File, Listing
-from unbraid.data.tables import LABEL_HEADERS, MAX_TABLE_BYTES, POSE_HEADERS, Table, read_table
+from unbraid.data.tables import LABEL_HEADERS, POSE_HEADERS, Table, read_table
 from unbraid.errors import UnbraidError
 
 Column = list[str | None]

@@ -1,7 +1,14 @@
-"""Ordering images so that the first few cover the classes evenly."""
+"""Grouping images by class, and ordering them so that the first few cover the classes evenly."""
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+def members(labels: NDArray[np.int64]) -> dict[int, NDArray[np.int64]]:
+    """The positions of each label."""
+    order = np.argsort(labels, kind="stable")
+    names, starts = np.unique(labels[order], return_index=True)
+    return dict(zip(names.tolist(), np.split(order, starts[1:]), strict=False))
 
 
 def classes_in_turn(

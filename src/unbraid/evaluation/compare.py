@@ -14,6 +14,7 @@ import numpy as np
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.evaluate import evaluate_all
 from unbraid.evaluation.ground_truth import PathLike
+from unbraid.evaluation.measuring import Options
 from unbraid.evaluation.scores import Scores
 from unbraid.files import atomic_write, spreadsheet_text
 from unbraid.model import Model, as_model
@@ -44,18 +45,11 @@ class Entry:
         for name in dict.fromkeys(name for run in self.runs for name in run):
             first, *rest = scores = [run[name] for run in self.runs if name in run]
             values, count = [score.value for score in scores], min(score.n for score in scores)
-            pooled[name] = (
-                Pooled(
-                    statistics.fmean(values),
-                    statistics.stdev(values),
-                    None,
-                    None,
-                    count,
-                    len(values),
-                )
-                if rest
-                else Pooled(first.value, None, first.low, first.high, count, 1)
-            )
+            if rest:
+                mean, deviation = statistics.fmean(values), statistics.stdev(values)
+                pooled[name] = Pooled(mean, deviation, None, None, count, len(values))
+            else:
+                pooled[name] = Pooled(first.value, None, first.low, first.high, count, 1)
         return pooled
 
 
@@ -114,7 +108,7 @@ def compare(
                 f"{loaded[0].name} and {model.name} see images at different sizes or crops, so "
                 "their scores cannot be compared. Evaluate them one at a time."
             )
-    results = evaluate_all(loaded, data, **options)
+    results = evaluate_all(loaded, Options(data, **options))
     names = _distinct_names(loaded)
     families: list[list[int]] = []
     for place, model in enumerate(loaded):

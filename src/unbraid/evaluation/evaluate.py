@@ -5,13 +5,9 @@ from collections.abc import Sequence
 from unbraid.codes import Autoencoder
 from unbraid.data.pairs import find_pairs
 from unbraid.data.pictures import swap_grid
-from unbraid.evaluation.ground_truth import (
-    PathLike,
-    count_trained_on,
-    open_source,
-)
+from unbraid.evaluation.ground_truth import PathLike, count_trained_on, open_source
 from unbraid.evaluation.groups import choose_groups
-from unbraid.evaluation.measuring import Sampling, describe, measure, require_scores
+from unbraid.evaluation.measuring import Options, describe, measure, require_scores
 from unbraid.evaluation.outside import score_translations
 from unbraid.evaluation.scores import Scores
 from unbraid.metrics.score import Gallery
@@ -40,43 +36,19 @@ def evaluate(
     those of `unbraid evaluate`; see docs/evaluation.md. In place of a model, it takes any
     program's translations of `data`: a table like `translate`'s pairs.csv, or its folder.
     """
+    options = Options(
+        data, labels, poses, train_data, metrics, seed, samples, objects, faces, face_models
+    )
     if not isinstance(model, Model) and (table := find_pairs(model)):
-        options = Sampling(seed, samples, objects, faces, face_models)
-        return score_translations(table, data, labels, poses, train_data, metrics, options, device)
-    return evaluate_all(
-        [as_model(model, device)],
-        data,
-        labels=labels,
-        poses=poses,
-        train_data=train_data,
-        metrics=metrics,
-        seed=seed,
-        samples=samples,
-        objects=objects,
-        faces=faces,
-        face_models=face_models,
-    )[0]
+        return score_translations(table, options, device)
+    return evaluate_all([as_model(model, device)], options)[0]
 
 
-def evaluate_all(
-    models: Sequence[Model],
-    data: PathLike | None = None,
-    *,
-    labels: str | None = None,
-    poses: str | None = None,
-    train_data: PathLike | None = None,
-    metrics: Sequence[str] | None = None,
-    seed: int = 0,
-    samples: int = DEFAULT_SAMPLES,
-    objects: bool | None = None,
-    faces: bool | None = None,
-    face_models: PathLike | None = None,
-) -> list[Scores]:
+def evaluate_all(models: Sequence[Model], options: Options) -> list[Scores]:
     """Score each model on one testbed, which the first one's run and framing decide."""
-    groups = choose_groups(metrics)
-    sampling = Sampling(seed, samples, objects, faces, face_models)
-    source = open_source(models[0], data, labels, poses, train_data)
-    bed = sampling.testbed(source, groups, models[0].device)
+    groups = choose_groups(options.metrics)
+    source = open_source(models[0], options.data, options.labels, options.poses, options.train_data)
+    bed = options.testbed(source, groups, models[0].device)
 
     results = []
     for model in models:

@@ -11,21 +11,26 @@ from unbraid.errors import UnbraidError
 from unbraid.evaluation.ground_truth import PathLike, Source, open_face_models
 from unbraid.evaluation.groups import Group
 from unbraid.metrics.score import Findings, Unavailable
-from unbraid.metrics.testbed import Testbed, class_names
+from unbraid.metrics.testbed import DEFAULT_SAMPLES, Testbed, class_names
 from unbraid.nn.pretrained import require_weights
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
 
 
 @dataclass(frozen=True)
-class Sampling:
-    """The options of `evaluate` that shape its testbed."""
+class Options:
+    """Those of `evaluate`."""
 
-    seed: int
-    samples: int
-    objects: bool | None
-    faces: bool | None
-    face_models: PathLike | None
+    data: PathLike | None = None
+    labels: str | None = None
+    poses: str | None = None
+    train_data: PathLike | None = None
+    metrics: Sequence[str] | None = None
+    seed: int = 0
+    samples: int = DEFAULT_SAMPLES
+    objects: bool | None = None
+    faces: bool | None = None
+    face_models: PathLike | None = None
 
     def __post_init__(self) -> None:
         if not _FEWEST_SAMPLES <= self.samples <= _MOST_SAMPLES:

@@ -1,6 +1,5 @@
 """Scoring a folder of translations that any program made."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,37 +10,28 @@ from unbraid.data.framing import Framing
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import open_images
 from unbraid.data.pairs import Pair, read_pairs, read_size
-from unbraid.data.turns import rank_in_class
+from unbraid.data.turns import members, rank_in_class
 from unbraid.errors import UnbraidError
-from unbraid.evaluation.ground_truth import PathLike, Source
+from unbraid.evaluation.ground_truth import Source
 from unbraid.evaluation.groups import choose_groups
-from unbraid.evaluation.measuring import Sampling, describe, measure, require_scores
+from unbraid.evaluation.measuring import Options, describe, measure, require_scores
 from unbraid.evaluation.scores import Scores
 from unbraid.hardware import choose_device
 from unbraid.metrics.diversity import TRANSLATIONS
 from unbraid.metrics.given import GIVEN_METRICS, Given
-from unbraid.metrics.sampling import members
 from unbraid.metrics.score import Array
 
 
-def score_translations(
-    table: Path,
-    data: PathLike | None,
-    labels: str | None,
-    poses: str | None,
-    train_data: PathLike | None,
-    metrics: Sequence[str] | None,
-    sampling: Sampling,
-    device: str,
-) -> Scores:
+def score_translations(table: Path, options: Options, device: str) -> Scores:
+    data, train_data, poses = options.data, options.train_data, options.poses
     if data is None:
         raise UnbraidError(f"Name the images that {table} lists: unbraid evaluate FOLDER DATA.")
-    chosen, framing = choose_groups(metrics), Framing(size=read_size(table))
-    settings = DataSettings(labels=str(labels or "auto"), poses=poses and str(poses))
+    chosen, framing = choose_groups(options.metrics), Framing(size=read_size(table))
+    settings = DataSettings(labels=str(options.labels or "auto"), poses=poses and str(poses))
     dataset = open_dataset(Path(data), framing, settings)
-    everything, random = dataset.everything, np.random.default_rng(sampling.seed)
+    everything, random = dataset.everything, np.random.default_rng(options.seed)
     pairs = read_pairs(table, everything)
-    given, named = _sample(pairs, everything, framing, 4 * sampling.samples, random)
+    given, named = _sample(pairs, everything, framing, 4 * options.samples, random)
 
     real = dataset if train_data is None else open_dataset(Path(train_data), framing, settings)
     training = real.train or real.everything
@@ -49,7 +39,7 @@ def score_translations(
     words = f"{len(given.contents):,} of the {len(pairs):,} translations of {data}"
     source = Source(everything.subset(named), training.subset(others), dataset.faces, words)
     groups = [replace(g, measure=GIVEN_METRICS[g.name]) for g in chosen if g.name in GIVEN_METRICS]
-    bed = sampling.testbed(source, groups, choose_device(device))
+    bed = options.testbed(source, groups, choose_device(device))
     bed.pool = bed.images
 
     name = table.resolve().parent.name

@@ -106,10 +106,8 @@ class Adversary(nn.Module):
         return [Update(self._judge, optimiser), *([penalty] if settings.r1 else [])]
 
     def _matched(self, maps: Tensor) -> Tensor:
-        if (
-            self.settings.judges == "translations"
-        ):  # In another pose, so only the means, as in FUNIT.
-            return maps.mean((2, 3))
+        if self.settings.judges == "translations":
+            return maps.mean((2, 3))  # In another pose, so only the means, as in FUNIT.
         return maps[:: 2 if self.settings.judges == "both" else 1]
 
     def _scores(self, view: list[Tensor], label: Tensor | None, content: Tensor) -> list[Tensor]:

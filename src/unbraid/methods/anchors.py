@@ -16,9 +16,10 @@ from torch import Tensor, nn
 from unbraid.data.imageset import ImageSet
 from unbraid.methods.stage import batches_of
 from unbraid.nn.described import DescribedEncoder
+from unbraid.nn.tables import class_means
 from unbraid.settings import Settings, Weight
 
-_MOST_FITTED = 1024
+MOST_FITTED = 1024
 
 
 class AnchorSettings(Settings):
@@ -53,10 +54,10 @@ class Anchors(nn.Module):
             return (plain - flipped).cpu(), (plain + flipped).cpu()
 
         rows = np.random.default_rng(0).permutation(rows)
-        first, *later = np.split(rows, range(_MOST_FITTED, len(rows), _MOST_FITTED))
+        first, *later = np.split(rows, range(MOST_FITTED, len(rows), MOST_FITTED))
         odd, even = halves(first)
-        to_odd = _components(odd, settings.odd)
-        to_even = _components(_less_class_means(even, data.labels[first]), settings.even)
+        to_odd = components(odd, settings.odd)
+        to_even = components(_less_class_means(even, data.labels[first]), settings.even)
         parts = [(a @ to_odd, b @ to_even) for a, b in chain([(odd, even)], map(halves, later))]
         odd, even = map(torch.cat, zip(*parts, strict=True))
         gap = odd.new_zeros(len(rows), self.codes.shape[1] - settings.odd - settings.even)
@@ -67,7 +68,7 @@ class Anchors(nn.Module):
     def extend(self, encoder: DescribedEncoder, data: ImageSet, rows: NDArray[np.int64]) -> None:
         """Images that join a trained model are anchored where its encoder puts them."""
         new = rows[(self.codes[rows] == 0).all(1).cpu().numpy()]
-        for batch in batches_of(data, new, self.codes.device) if len(new) else ():
+        for batch in batches_of(data, new, self.codes.device):
             self.keep(batch.indices, encoder(batch.images)["content"])
 
     def keep(self, rows: Tensor | slice, content: Tensor) -> None:
@@ -76,7 +77,7 @@ class Anchors(nn.Module):
         self.codes[rows, self.settings.odd : content.shape[1] - self.settings.even] = 0
 
 
-def _components(rows: Tensor, count: int) -> Tensor:
+def components(rows: Tensor, count: int) -> Tensor:
     """The projection onto the main directions. The first gets deviation 1, and weaker ones less
     than their share, since they are the less sure."""
     variances, vectors = torch.linalg.eigh(rows @ rows.T)
@@ -88,5 +89,4 @@ def _components(rows: Tensor, count: int) -> Tensor:
 
 def _less_class_means(rows: Tensor, labels: NDArray[np.int64]) -> Tensor:
     classes = torch.from_numpy(np.unique(labels, return_inverse=True)[1])
-    sums = rows.new_zeros(int(classes.max()) + 1, rows.shape[1]).index_add_(0, classes, rows)
-    return rows - (sums / classes.bincount()[:, None])[classes]
+    return rows - class_means(rows, classes)[classes]

@@ -11,7 +11,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.losses.reconstruction import ReconstructionLoss, ReconstructionSettings
 from unbraid.methods import presets
 from unbraid.methods.base import Method, MethodSettings
-from unbraid.methods.sampling import Classmates, balanced
+from unbraid.methods.sampling import balanced, classmates
 from unbraid.methods.stage import Optimiser, Stage, StageSettings, Update
 from unbraid.nn.encoders import EncoderSettings
 
@@ -52,6 +52,6 @@ class JointMethod(Method[S]):
         epoch, companions = np.arange(len(self.data)), None
         if self.labels is not None:
             epoch = balanced(epoch, self.labels)
-            companions = Classmates(epoch, self.labels).several(1) if self.with_classmates else None
+            companions = classmates(epoch, self.labels) if self.with_classmates else None
         batch_size = self.settings.joint.batch_size
         return [Stage("joint", epoch, batch_size, self.updates(), companions=companions)]

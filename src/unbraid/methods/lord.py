@@ -7,39 +7,27 @@ from typing import TypeVar
 
 import torch
 from pydantic import Field
-from torch import Tensor
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
-from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods import presets
 from unbraid.methods.base import register
 from unbraid.methods.baselines.style_clusters import StyleClusters
+from unbraid.methods.bottleneck import Bottlenecked, BottleneckSettings
 from unbraid.methods.latent import (
-    LatentMethod,
-    LatentSettings,
     StyledByRest,
-    SynthesisSettings,
 )
-from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
+from unbraid.methods.stage import Batch, Losses, Stage, Update
 from unbraid.nn.pretrained import RESNET18
-from unbraid.nn.tables import CodeTable
+from unbraid.nn.tables import CodeTable, class_means
 from unbraid.settings import Weight, Width
 
 
-class ClassSettings(LatentSettings):
+class ClassSettings(BottleneckSettings):
     label_size: Width = 128
     """Dimensions of a class's code."""
-    content_noise: Weight = 1.0
-    """Deviation of the noise on the content code."""
-    content_penalty: Weight = 2e-4
-    """Weight of the content code's squared norm."""
-    content_rate: Weight = 0.3
-    """Learning rate of the content codes."""
     label_rate: Weight = 0.02
     """Learning rate of the class codes."""
-    encoders: StageSettings = StageSettings(share=0.3)
-    synthesis: SynthesisSettings = SynthesisSettings(share=0.15, rate=3e-4, code_weight=0.1)
 
 
 class LordSettings(ClassSettings):
@@ -53,34 +41,23 @@ class LordSettings(ClassSettings):
 S = TypeVar("S", bound=ClassSettings)
 
 
-class ClassSupervised(LatentMethod[S]):
-    """A code for each class, and a noisy, penalised content code for each image."""
+class ClassSupervised(Bottlenecked[S]):
+    """A code for each class, beside each image's content."""
 
     needs_labels = True
 
     def prepare(self, data: ImageSet) -> None:
         super().prepare(data)
-        self.content_table = CodeTable(len(data), self.settings.content_size)
         self.label_table = CodeTable(len(data.classes), self.settings.label_size)
 
     def adopt(self, codes: Codes) -> None:
+        super().adopt(codes)
         assert codes.label is not None
         labels = torch.as_tensor(self.labels, device=codes.label.device)
-        means = self.label_table.codes.zero_().index_add_(0, labels, codes.label)
-        means /= labels.bincount()[:, None]
-        self.content_table.codes.copy_(codes.content)
+        self.label_table.codes.copy_(class_means(codes.label, labels))
 
     def learned_codes(self, batch: Batch) -> Codes:
         return Codes(self.content_table(batch.indices), label=self.label_table(batch.labels))
-
-    def perturbed(self, codes: Codes) -> Codes:
-        return codes.replace(content=noisy(codes.content, self.settings.content_noise))
-
-    def reconstruct(self, codes: Codes, images: Tensor, prior: Tensor | float = 0.0) -> Losses:
-        """LORD's objective, which is also OverLORD's Eq. 5. Content is drawn towards `prior`."""
-        output = self.generator(self.perturbed(codes))
-        bottleneck = self.settings.content_penalty * squared_norm(codes.content - prior)
-        return {**self.reconstruction(output, images), "bottleneck": bottleneck}
 
 
 @register

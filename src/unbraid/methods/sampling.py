@@ -33,19 +33,15 @@ def balanced(images: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np
     return np.repeat(images, repeats.round().astype(np.int64))
 
 
-class Classmates:
-    """Draws among `images`, by class."""
+def classmates(images: NDArray[np.int64], labels: NDArray[np.int64], count: int = 1) -> Chooser:
+    """Gives each image `count` companions: any of `images` that are of its class."""
+    images = np.unique(images)
+    by_class = images[np.argsort(labels[images], kind="stable")]
+    sizes = np.bincount(labels[images])
+    starts = sizes.cumsum() - sizes
 
-    def __init__(self, images: NDArray[np.int64], labels: NDArray[np.int64]) -> None:
-        images = np.unique(images)
-        self.labels, self.by_class = labels, images[np.argsort(labels[images], kind="stable")]
-        self.sizes = np.bincount(labels[images])
-        self.starts = self.sizes.cumsum() - self.sizes
+    def choose(rows: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.int64]:
+        classes = np.tile(labels[rows], (count, 1))
+        return by_class[starts[classes] + random.integers(sizes[classes])]
 
-    def of(self, classes: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.int64]:
-        """An image of each of `classes`, which may have any shape."""
-        return self.by_class[self.starts[classes] + random.integers(self.sizes[classes])]
-
-    def several(self, count: int) -> Chooser:
-        """`count` companions of each image's own class."""
-        return lambda rows, random: self.of(np.tile(self.labels[rows], (count, 1)), random)
+    return choose

@@ -44,7 +44,7 @@ def batches_of(
     data: ImageSet, rows: NDArray[np.int64], device: torch.device, mirrored: bool = False
 ) -> Iterator[Batch]:
     """Chosen images outside a step, as a finished stage would see them."""
-    for some in np.array_split(rows, math.ceil(len(rows) / 32)):
+    for some in np.array_split(rows, math.ceil(len(rows) / 32)) if len(rows) else ():
         indices, images = torch.tensor(some, device=device), data.images(some).to(device)
         labels = None if data.labels is None else torch.tensor(data.labels[some], device=device)
         flags = torch.full(some.shape, mirrored, device=device)

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from unbraid.codes import Autoencoder, Codes
+from unbraid.data.turns import members
 from unbraid.metrics.lpips import LPIPS_BACKBONE
 from unbraid.metrics.named_classes import NAMED_NEED, with_these_classes
-from unbraid.metrics.sampling import decoded, encode_all, has_classes, members, partners, unlike
+from unbraid.metrics.sampling import decoded, encode_all, has_classes, partners, unlike
 from unbraid.metrics.score import Array, Findings, Unavailable, mean
 from unbraid.metrics.testbed import Testbed
 

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from torch.nn import functional as F
 
 from unbraid.data.imageset import ImageSet
-from unbraid.metrics.sampling import batches, members, side
+from unbraid.data.turns import members
+from unbraid.metrics.sampling import batches, side
 from unbraid.metrics.score import Array
 
 # Distances between thumbnails, as shares of the set's median distance.

@@ -7,11 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from unbraid.data.imageset import ImageSet
+from unbraid.data.turns import members
 from unbraid.metrics.diversity import TRANSLATIONS, pairwise_lpips
 from unbraid.metrics.faces import faces_of
 from unbraid.metrics.fidelity import fidelity_of
 from unbraid.metrics.lpips import LPIPS_BACKBONE
-from unbraid.metrics.sampling import batches, even_sample, members, side
+from unbraid.metrics.sampling import batches, even_sample, side
 from unbraid.metrics.score import Array, Findings, Unavailable, mean
 from unbraid.metrics.source_leakage import source_leakage_of
 from unbraid.metrics.target_accuracy import Judge

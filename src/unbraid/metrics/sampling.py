@@ -23,13 +23,6 @@ def batches(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-def members(labels: Array) -> dict[int, Array]:
-    """The positions of each label."""
-    order = np.argsort(labels, kind="stable")
-    names, starts = np.unique(labels[order], return_index=True)
-    return dict(zip(names.tolist(), np.split(order, starts[1:]), strict=False))
-
-
 def even_sample(images: ImageSet, count: int, rng: np.random.Generator) -> Array:
     """Up to `count` positions, in order, taken from the classes in turn."""
     order = classes_in_turn(rng.permutation(len(images)), images.labels)

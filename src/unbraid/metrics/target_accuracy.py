@@ -7,15 +7,10 @@ import numpy as np
 from torch import Tensor
 
 from unbraid.codes import Autoencoder
+from unbraid.data.turns import members
 from unbraid.metrics.named_classes import NAMED_NEED, with_these_classes
 from unbraid.metrics.probes import fit, logistic
-from unbraid.metrics.sampling import (
-    decoded,
-    encode_all,
-    even_sample,
-    members,
-    partners,
-)
+from unbraid.metrics.sampling import decoded, encode_all, even_sample, partners
 from unbraid.metrics.score import Array, Findings, Score, Unavailable, share
 from unbraid.metrics.testbed import Testbed
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from unbraid.codes import Autoencoder
 from unbraid.data.imageset import ImageSet
 from unbraid.data.splits import MANY_CLASSES
+from unbraid.data.turns import members
 from unbraid.metrics.duplicates import clusters, near_duplicates, splits
 from unbraid.metrics.face_models import FaceModels
 from unbraid.metrics.features import Features
@@ -20,7 +21,6 @@ from unbraid.metrics.sampling import (
     batches,
     even_sample,
     has_classes,
-    members,
     partners,
     side,
     translate,

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from unbraid.codes import Autoencoder
 from unbraid.data.imageset import ImageSet
+from unbraid.data.turns import members
 from unbraid.metrics.face_geometry import landmark_error
 from unbraid.metrics.lpips import LPIPS_BACKBONE, between
-from unbraid.metrics.sampling import batches, l1, median_image, members, translate
+from unbraid.metrics.sampling import batches, l1, median_image, translate
 from unbraid.metrics.score import Array, Findings, Gallery, Score, Unavailable, bootstrap, mean
 from unbraid.metrics.testbed import Testbed
 

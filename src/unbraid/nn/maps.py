@@ -8,7 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unbraid.nn.adain import UpsamplingHead
-from unbraid.nn.layers import SLOPE, AdaIN, UpConv, channels_last, doublings, he, normalised
+from unbraid.nn.layers import (
+    SLOPE,
+    AdaIN,
+    UpConv,
+    channels_last,
+    doublings,
+    he,
+    level_widths,
+    normalised,
+)
 from unbraid.settings import Settings, Width, Widths
 
 
@@ -25,8 +34,8 @@ class MapSettings(Settings):
     def levels(self, size: int) -> list[int]:
         """The widths from the content map's size up to half of the image's."""
         count, last = max(int(math.log2(size / self.side)), 1), doublings(size)
-        places = (max(level, 0) for level in range(last - count, last))
-        return [self.widths[min(place, len(self.widths) - 1)] for place in places]
+        widths = level_widths(self.widths, last)
+        return [widths[max(level, 0)] for level in range(last - count, last)]
 
 
 class MapEncoder(nn.Module):

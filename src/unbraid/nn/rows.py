@@ -65,8 +65,12 @@ def exchanged(values: Tensor) -> Tensor:
 
 def shared(values: Tensor) -> Tensor:
     """Row 1 becomes a copy of row 0, row 3 of row 2, and so on. No gradient flows from a copy."""
-    is_copy = torch.arange(len(values), device=values.device)[:, None] % 2 == 1
-    return torch.where(is_copy, exchanged(values.detach()), values)
+    return alternating(values, exchanged(values.detach()))
+
+
+def alternating(even: Tensor, odd: Tensor) -> Tensor:
+    """Rows 0, 2, 4... of the one, and rows 1, 3, 5... of the other."""
+    return torch.where(torch.arange(len(even), device=even.device)[:, None] % 2 == 1, odd, even)
 
 
 def some(values: Tensor, share: float) -> Tensor:

@@ -4,6 +4,12 @@ import torch
 from torch import Tensor, nn
 
 
+def class_means(rows: Tensor, labels: Tensor) -> Tensor:
+    """A row for each label up to the highest: the mean of its `rows`, or zeros."""
+    counts = labels.bincount().clamp(min=1)
+    return rows.new_zeros(len(counts), rows.shape[1]).index_add_(0, labels, rows) / counts[:, None]
+
+
 class CodeTable(nn.Module):
     """A table whose gradient exists only for the rows that were looked up.
 

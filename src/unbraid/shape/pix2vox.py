@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from unbraid.data.imageset import ImageSet
 from unbraid.methods.base import Trainable
-from unbraid.methods.sampling import Classmates
+from unbraid.methods.sampling import classmates
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
 from unbraid.nn.encoders import Encoder, EncoderSettings
 from unbraid.nn.layers import SLOPE, perceptron
@@ -106,7 +106,7 @@ class Pix2Vox(Trainable):
     def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
         stage, epoch = self.settings.voxels, np.arange(len(self.labels))
         update = Update(self._loss, stage.optimiser({self: stage.rate}))
-        others = Classmates(epoch, self.labels).several(self.settings.views - 1)
+        others = classmates(epoch, self.labels, self.settings.views - 1)
         return [Stage("voxels", epoch, stage.batch_size, [update], companions=others)]
 
     def _loss(self, batch: Batch) -> Losses:

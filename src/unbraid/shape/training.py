@@ -23,6 +23,7 @@ from unbraid.training.folder import RunFolder
 from unbraid.training.loop import run_stages, training_in
 from unbraid.training.options import BUDGET, as_options, differences, gather
 from unbraid.training.plan import Planner
+from unbraid.training.ranks import Ranks
 from unbraid.training.state import RunState
 from unbraid.training.stepper import Executor, derive_seed
 
@@ -69,7 +70,8 @@ def train(
     options |= {} if given.keys() & BUDGET else {"minutes": 10}
     request = validate(Request, {"runtime": {}} | nest(options), "Bad setting")
     settings = validate(Pix2VoxSettings, request.settings, "Bad setting")
-    on, stored = Executor.joined(choose_device(device), request.runtime), folder.read_config()
+    ranks, chosen = Ranks.join(choose_device(device))
+    on, stored = Executor(chosen, request.runtime, ranks), folder.read_config()
     dataset, shapes = open_renders(path, request.framing, request.data)
     if stored is not None:
         changes = differences(stored, request, as_options(request))

@@ -21,7 +21,7 @@ from unbraid.training.folder import RunFolder
 from unbraid.training.memory import OutOfMemory, explained
 from unbraid.training.monitor import Monitor
 from unbraid.training.state import RunState
-from unbraid.training.stepper import Executor, Stepper, derive_seed
+from unbraid.training.stepper import Executor, StepLosses, Stepper, derive_seed
 
 
 @contextmanager
@@ -52,43 +52,49 @@ def run_stages(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
 
 
 def _take_steps(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
-    config = state.config
+    total = state.config.total
     with progress_bar() as bar, _stop_requests() as stop, ExitStack() as stack:
-        monitor = (
-            stack.enter_context(closing(Monitor(state, shown, bar))) if on.ranks.leads else None
-        )
+        monitor = None
+        if on.ranks.leads:
+            monitor = stack.enter_context(closing(Monitor(state, shown, bar)))
         save_at = time.monotonic() + on.runtime.checkpoint_gap(0)
+
+        def after_step(stepper: Stepper, losses: StepLosses, done: int) -> None:
+            nonlocal save_at
+            stopping = on.ranks.any(stop.is_set()) and state.step < total
+            if monitor is not None:
+                monitor.after_step(stepper.stage, losses, done, stepper.steps)
+                if (now := time.monotonic()) >= save_at or stopping or state.step == total:
+                    monitor.flush(stepper.stage)
+                    state.save(stepper if done < stepper.steps else None)
+                    taken = time.monotonic() - now
+                    save_at = now + taken + on.runtime.checkpoint_gap(taken)
+            if stopping:
+                on.ranks.wait()  # A launcher ends all ranks once one has ended.
+                raise Interrupted(
+                    f"Stopped and saved at step {state.step:,} of {total:,}. "
+                    "Run the same command again to resume."
+                )
+
         for stage, first, steps in _schedule(state):
-            if state.step >= first + steps:
-                continue
-            with explained(stage):
-                seed = derive_seed(config.seed, first)
-                stepper = Stepper(state.method, stage, state.data, steps, seed, on)
-                if state.step > first:
-                    state.restore_optimisers(stepper)
-                else:
-                    stepper.begin(state.learned())
-                for done in range(state.step - first + 1, steps + 1):
-                    losses = stepper.run(done - 1)
-                    state.step += 1
-                    stopping = on.ranks.any(stop.is_set()) and state.step < config.total
-                    if monitor is not None:
-                        monitor.after_step(stage, losses, done, steps)
-                        if (
-                            (now := time.monotonic()) >= save_at
-                            or stopping
-                            or state.step == config.total
-                        ):
-                            monitor.flush(stage)
-                            state.save(stepper if done < steps else None)
-                            taken = time.monotonic() - now
-                            save_at = now + taken + on.runtime.checkpoint_gap(taken)
-                    if stopping:
-                        on.ranks.wait()  # A launcher ends all ranks once one has ended.
-                        raise Interrupted(
-                            f"Stopped and saved at step {state.step:,} of {config.total:,}. "
-                            "Run the same command again to resume."
-                        )
+            if state.step < first + steps:
+                with explained(stage):
+                    stepper = _stepper(state, stage, first, steps, on)
+                    for step in range(state.step - first, steps):
+                        losses = stepper.run(step)
+                        state.step += 1
+                        after_step(stepper, losses, step + 1)
+
+
+def _stepper(state: RunState[Any], stage: Stage, first: int, steps: int, on: Executor) -> Stepper:
+    """Begun, or as the checkpoint left it."""
+    seed = derive_seed(state.config.seed, first)
+    stepper = Stepper(state.method, stage, state.data, steps, seed, on)
+    if state.step > first:
+        state.restore_optimisers(stepper)
+    else:
+        stepper.begin(state.learned())
+    return stepper
 
 
 def _schedule(state: RunState[Any]) -> Iterator[tuple[Stage, int, int]]:

@@ -34,12 +34,6 @@ class Executor:
     runtime: Runtime = field(default_factory=Runtime)
     ranks: Ranks = field(default_factory=Ranks)
 
-    @staticmethod
-    def joined(device: torch.device, runtime: Runtime) -> "Executor":
-        """With the other ranks, if this process has any."""
-        ranks, device = Ranks.join(device)
-        return Executor(device, runtime, ranks)
-
     @property
     def bf16(self) -> bool:
         return uses_bf16(self.device, self.runtime.precision)

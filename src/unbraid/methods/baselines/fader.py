@@ -61,10 +61,8 @@ class Fader(JointMethod[FaderSettings]):
 
     def _objective(self, batch: Batch) -> Losses:
         """Eq. 4: reconstruct, and make the critic name the wrong value."""
-        content, label = (
-            self.content_encoder(batch.images),
-            one_hot(batch, self.settings.most_classes),
-        )
+        content = self.content_encoder(batch.images)
+        label = one_hot(batch, self.settings.most_classes)
         batch.shared["content"] = content.detach()
         wrong = 1 - label[:, : len(self.data.classes)]
         confusion = F.cross_entropy(self.critic(content).float(), F.normalize(wrong, p=1))
@@ -75,9 +73,8 @@ class Fader(JointMethod[FaderSettings]):
     def _judge(self, batch: Batch) -> Losses:
         """Eq. 2."""
         assert batch.labels is not None
-        return {
-            "critic": F.cross_entropy(self.critic(batch.shared["content"]).float(), batch.labels)
-        }
+        odds = self.critic(batch.shared["content"]).float()
+        return {"critic": F.cross_entropy(odds, batch.labels)}
 
     def _guess(self, batch: Batch) -> Losses:
         assert batch.labels is not None

@@ -12,7 +12,7 @@ from unbraid.methods.baselines.translator import Translator, TranslatorSettings
 from unbraid.methods.stage import Batch, Losses
 from unbraid.nn.encoders import Encoder
 from unbraid.nn.layers import perceptron
-from unbraid.nn.rows import exchanged, normal_like
+from unbraid.nn.rows import alternating, exchanged, normal_like
 from unbraid.settings import Weight, Width
 
 _NOISE_SIZE, _MAPPING_WIDTH = 16, 128
@@ -61,10 +61,8 @@ class StarGan2(Translator[StarGan2Settings]):
         """Eq. 5. Each image is the reference for its neighbour in the batch."""
         settings, live = self.settings, self.live
         classes, found = one_hot(batch, settings.most_classes), live.style_encoder(batch.images)
-        own_content, own_style = (
-            live.content_encoder(batch.images),
-            _of_class(found["styles"], classes),
-        )
+        own_content = live.content_encoder(batch.images)
+        own_style = _of_class(found["styles"], classes)
         content, style = exchanged(own_content), self._target(found["styles"], classes)
         translated = live.generator(content, style)
         with torch.no_grad():
@@ -84,5 +82,4 @@ class StarGan2(Translator[StarGan2Settings]):
     def _target(self, encoded: Tensor, classes: Tensor) -> Tensor:
         """Even rows take the reference's style, and odd ones the mapping network's."""
         mapped = self.trained[0](normal_like(encoded[:, :1].expand(-1, _NOISE_SIZE)))
-        is_odd = torch.arange(len(encoded), device=encoded.device)[:, None] % 2 == 1
-        return _of_class(torch.where(is_odd, mapped.float(), encoded), classes)
+        return _of_class(alternating(encoded, mapped.float()), classes)

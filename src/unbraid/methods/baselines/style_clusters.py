@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unbraid.data.imageset import ImageSet
+from unbraid.data.turns import members
 from unbraid.methods.stage import Batch, batches_of
 from unbraid.nn.encoders import ImageNetFeatures
 from unbraid.nn.tables import CodeTable
@@ -37,11 +38,10 @@ class StyleClusters(nn.Module):
         points = np.concatenate(
             [describe(b.images).cpu() for b in batches_of(self.data, rows, device)]
         )
-        order = np.argsort(labels, kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        for label, places in members(labels).items():
             count = min(self.each, len(np.unique(points[places], axis=0)))
             found = KMeans(count, n_init=1, random_state=0).fit(points[places])
-            first = int(labels[places[0]]) * self.each
+            first = label * self.each
             self.assigned[rows[places]] = first + torch.tensor(found.labels_, device=device).long()
             if encode is not None:
                 self.table.codes[first : first + count] = torch.tensor(found.cluster_centers_)

@@ -8,12 +8,12 @@ from typing import Self, TypeVar
 
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.methods import presets
 from unbraid.methods.adversary import AdversarialSettings, Adversary
+from unbraid.methods.baselines.class_reader import one_hot
 from unbraid.methods.joint import JointMethod, JointSettings
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update, moving_average
 from unbraid.nn.maps import MapEncoder, MapGenerator, MapSettings
@@ -70,8 +70,7 @@ class Translator(JointMethod[S]):
         """Fake i should be of image i's class. A one-hot code gives each class its own score."""
         if self.adversary is None:
             return {}
-        assert batch.labels is not None
-        label = F.one_hot(batch.labels, len(self.data.classes)).float()
+        label = one_hot(batch, len(self.data.classes))
         return self.adversary.fool(fakes, content, Codes(real_content.detach(), label=label), batch)
 
     def updates(self) -> list[Update]:
