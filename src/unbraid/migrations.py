@@ -23,15 +23,20 @@ _OVERLORD_1 = {
     "anchors.odd": 0,
     "anchors.even": 0,
 }
+# Likewise for version 3.
+_KIN_2 = {"style_rate": 0.0, "backdrop": False, "swaps": 0.0, "turns": 0}
 _FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
 
 
 def current_config(document: dict[str, Any]) -> dict[str, Any]:
     """A run's or a model's config.json, as this version would have written it."""
-    if document["format_version"] > 1 or not isinstance(document.get("settings"), dict):
+    version, method = document["format_version"], document.get("method")
+    if version > 2 or not isinstance(document.get("settings"), dict):
         return document
-    added = _LATENT_1 | (_OVERLORD_1 if document.get("method") == "overlord" else {})
-    return document | {"format_version": 2, "settings": nest(added | flatten(document["settings"]))}
+    added: dict[str, Any] = _KIN_2 if method == "kin" else {}
+    if version == 1:
+        added = _LATENT_1 | (_OVERLORD_1 if method == "overlord" else {})
+    return document | {"format_version": 3, "settings": nest(added | flatten(document["settings"]))}
 
 
 def current_checkpoint(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

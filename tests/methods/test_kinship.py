@@ -1,12 +1,17 @@
 """Kin are of one object, whatever the pose and the backdrop."""
 
+import numpy as np
 import pytest
 import torch
 from runs import train
 
 from unbraid.data.chairs import write_chairs
+from unbraid.data.dataset import open_dataset
+from unbraid.data.framing import Framing
+from unbraid.methods.kin import Kin, KinSettings
 from unbraid.methods.kinship import KinshipSettings, find_kin
-from unbraid.nn.looks import Describer, histogram
+from unbraid.methods.stage import batches_of
+from unbraid.nn.looks import BackdropStyle, Describer, histogram
 from unbraid.storage import read_tensors
 
 
@@ -54,3 +59,50 @@ def test_a_run_finds_each_chairs_other_views(tmp_path):
     own = torch.arange(240)[:, None]
     assert (kin != own).all()
     assert (kin // 12 == own // 12).float().mean() > 0.7
+
+
+def test_the_turn_changes_sign_in_a_mirror():
+    images = torch.ones(1, 3, 32, 32)
+    images[:, :, 8:24, 4:12] = 0
+    (left,), (right,) = (Describer(None)(x)["turn"] for x in (images, images.flip(3)))
+    assert left.abs().sum() == 2 * 8 * 4  # The box and its mirror image, at half the size.
+    assert torch.equal(left, -right)
+
+
+def test_the_backdrops_style_ignores_all_but_the_borders_mean():
+    torch.manual_seed(0)
+    style, images = BackdropStyle(4), torch.rand(1, 3, 8, 8)
+    repainted = images.flip(3)
+    repainted[:, :, 1:-1, 1:-1] = 0
+    torch.testing.assert_close(style(repainted), style(images))
+    assert not torch.allclose(style(images / 2), style(images))
+
+
+@pytest.fixture
+def kin(chairs):
+    data = open_dataset(chairs, Framing(size=16)).train
+    method = Kin(KinSettings(kin=KinshipSettings(pretrained=False, count=2)).for_labels(None), 16)
+    method.prepare(data)
+    return method, next(batches_of(data, np.arange(4), torch.device("cpu")))
+
+
+def test_a_style_pools_the_free_codes_of_its_kin_and_not_its_own(kin):
+    method, batch = kin
+    method.kin[0] = torch.tensor([1, 2])
+    before = method.learned_codes(batch).style[0]
+    method.style_table.codes[:3] += torch.tensor([[100.0], [1.0], [3.0]])
+    torch.testing.assert_close(method.learned_codes(batch).style[0], before + 2)
+
+
+def test_the_encoders_also_learn_swaps_with_the_codes_that_drew_them(kin):
+    method, batch = kin
+    images, codes = method.examples(batch)
+    assert torch.equal(images[:4], batch.images)
+    assert torch.equal(codes.content[4:], codes.content[[1, 3]])
+    assert torch.equal(codes.style[4:], codes.style[[0, 2]])
+    torch.testing.assert_close(images[4:], method.decode(codes[4:]).clamp(0, 1))
+
+
+def test_without_resnet_for_kin_nothing_is_downloaded(kin):
+    assert kin[0].settings.pretrained() == []
+    assert KinSettings().for_labels(None).adversarial.weight > 0

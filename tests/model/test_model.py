@@ -96,7 +96,7 @@ def test_the_model_holds_no_training_image(folder, chairs):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(format_version=3, novelty=1), "newer unbraid"),
+        (lambda c: c.update(format_version=99, novelty=1), "newer unbraid"),
         (lambda c: c.pop("format_version"), "no format_version"),
         (lambda c: c.pop("framing"), "framing is missing"),
         (lambda c: c.update(method="os.system"), "no method 'os.system'"),

@@ -141,7 +141,7 @@ def test_a_non_finite_loss_is_named_and_the_last_good_step_kept(chairs, tmp_path
         (lambda file: file.unlink(), "checkpoint.safetensors is missing"),
         (
             lambda file: edit_json(
-                file.parent / "config.json", lambda c: c.update(format_version=3)
+                file.parent / "config.json", lambda c: c.update(format_version=99)
             ),
             "newer unbraid",
         ),

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from unbraid.nn.looks import Descriptions
 from unbraid.settings import Settings, Width
 
-_KEPT = {"look": 192, "layout": 8, "backdrop": 8}
+_KEPT = {"look": 192, "layout": 8, "backdrop": 8, "turn": 16}
 _FITTED_BATCHES, _MOST_PAIRED, _MOST_CANDIDATES = 64, 4096, 32768
 _POSE_CELLS, _BACKDROP_CELLS, _DRAWS, _PAIRS_EACH, _SHRINKAGE = 24, 12, 8, 4, 0.1
 _GAUGED, _ALIKE = 512, 1e-2
@@ -23,7 +23,8 @@ _GAUGED, _ALIKE = 512, 1e-2
 
 class KinshipSettings(Settings):
     pretrained: bool = True
-    """Describe images by ResNet-18's features too, not only by colours and outlines."""
+    """Describe images by ResNet-18's features too, not only by colours and outlines. With false
+    there is no projected discriminator either, so nothing is downloaded."""
     view_size: int = Field(default=64, ge=32, le=512)
     """The side at which that network sees them."""
     count: int = Field(default=8, ge=1, le=256)

@@ -1,4 +1,4 @@
-"""The plan that DisMo, LORD and OverLORD share.
+"""The plan that Kin, DisMo, LORD and OverLORD share.
 
 `codes` fits a generator and free codes to the training images. `encoders` teaches encoders those
 codes. `synthesis` trains encoders and generator together, with a discriminator if there is one.
@@ -142,11 +142,15 @@ class LatentMethod(Method[S]):
             *self._synthesis(epoch),
         ]
 
+    def examples(self, batch: Batch) -> tuple[Tensor, Codes]:
+        """Images for the encoders to learn from, and the codes that they should give."""
+        return batch.images, self.learned_codes(batch)
+
     def imitate(self, batch: Batch) -> Losses:
         """DisMo's Eq. 8, and the second half of OverLORD's Eq. 6."""
         with torch.no_grad():
-            targets = self.learned_codes(batch)
-        return {"encoders": self._distance(_run(self.encoders, batch.images), targets)}
+            images, targets = self.examples(batch)
+        return {"encoders": self._distance(_run(self.encoders, images), targets)}
 
     def _distance(self, encoded: Mapping[str, Tensor], targets: Codes) -> Tensor:
         wanted = targets.present()
@@ -173,7 +177,10 @@ class LatentMethod(Method[S]):
             if judges == "translations":
                 codes, content = codes.replace(content=exchanged(codes.content)), exchanged(content)
                 output = live(codes.map(Tensor.detach))
-            return losses | (adversary.fool(output, content, targets, batch) if adversary else {})
+            if adversary is not None:
+                # Clamped as users see it, or white backdrops are pushed to grey.
+                losses |= adversary.fool(output.clamp(0, 1), content, targets, batch)
+            return losses
 
         start, follow = moving_average(self.generator, live, settings.average)
         optimiser = settings.optimiser({live: settings.rate, encoders: settings.encoder_rate})

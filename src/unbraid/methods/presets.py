@@ -32,7 +32,14 @@ DISMO_TINY = _TINY | {
     "instance.batch_size": 8,
 }
 LORD_TINY = _TINY | {"label_size": 16}
-KIN_TINY = _TINY | {"style_size": 16, "kin.pretrained": False, "kin.count": 3}
+KIN_TINY = _TINY | {
+    "style_size": 16,
+    "kin.pretrained": False,
+    "kin.count": 3,
+    "adversarial.weight": 0,
+    "synthesis.share": 0.15,
+    "synthesis.average": 0,
+}
 ADVERSARY_TINY: Changes = {
     "adversarial.kind": "stylegan2",
     "adversarial.widths": [16, 8],
@@ -62,7 +69,7 @@ _BASE: Changes = {
 }
 DISMO_BASE = _BASE | {"style_size": 64, "instance.weight": 1e-3, "instance.width": 32}
 LORD_BASE = _BASE | {"label_size": 256}
-KIN_BASE = _BASE | {"style_size": 256}
+KIN_BASE = _BASE | {"style_size": 256, "synthesis.batch_size": 32}
 OVERLORD_BASE = LORD_BASE | {
     "generator.kind": "stylegan2",
     "generator.second_convolution": True,
@@ -113,7 +120,7 @@ LORD_PAPER = _LORD_NETWORKS | {
     "synthesis.share": 1,
 }
 KIN_PAPER = {key: LORD_PAPER[key] for key in LORD_PAPER if not key.startswith("label_")}
-KIN_PAPER |= {"style_size": 256}
+KIN_PAPER |= {"style_size": 256, "adversarial.weight": 0, "synthesis.average": 0}
 DISMO_PAPER = _LORD_NETWORKS | {
     "style_size": 256,
     "style_rate": 3e-3 * _ROW_RATE,

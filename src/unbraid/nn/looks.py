@@ -1,5 +1,5 @@
-"""Three descriptions of an image: what its object looks like, how it is laid out, and what is
-behind it."""
+"""Descriptions of an image: what its object looks like, how it is laid out, which way it is
+turned, and what is behind it."""
 
 import torch
 from torch import Tensor, nn
@@ -7,12 +7,13 @@ from torch.nn import functional as F
 
 from unbraid.nn.described import layout
 from unbraid.nn.encoders import ImageNetFeatures
+from unbraid.nn.layers import he, perceptron
 
 _SIDE, _BORDER_SAMPLES, _BINS = 32, 8, 6
 _SAME_COLOUR, _OTHER_COLOUR = 0.04, 0.12
 
 Descriptions = dict[str, list[Tensor]]
-"""Under `look`, `layout` and `backdrop`, some N x D parts that count equally."""
+"""Under `look`, `layout`, `turn` and `backdrop`, some N x D parts that count equally."""
 
 
 class Describer(nn.Module):
@@ -24,15 +25,32 @@ class Describer(nn.Module):
 
     def forward(self, images: Tensor) -> Descriptions:
         small = F.interpolate(images, _SIDE, mode="bilinear", antialias=True).contiguous()
-        sides = torch.stack([small[:, :, 0], small[:, :, -1], small[..., 0], small[..., -1]], dim=2)
-        border = sides.unflatten(3, (_BORDER_SAMPLES, -1)).mean(4).flatten(2)
+        border = _sides(small).unflatten(3, (_BORDER_SAMPLES, -1)).mean(4).flatten(2)
         mask = foreground(small, border)
         look, places = [histogram(small, mask)], [F.avg_pool2d(mask, 2).flatten(1)]
+        turn = F.avg_pool2d(mask - mask.flip(3), 2).flatten(1)
         if self.features is not None:
             maps = self.features.maps(images)
             look += [_pooled_over(level, mask) for level in maps[2:]]
             places.append(layout(maps[3]))
-        return {"look": look, "layout": places, "backdrop": [border.flatten(1)]}
+            turn = places[1] - layout(self.features.maps(images.flip(3), stages=3)[3])
+        return {"look": look, "layout": places, "backdrop": [border.flatten(1)], "turn": [turn]}
+
+
+class BackdropStyle(nn.Module):
+    """A style for the mean colour of an image's border. The generator's last AdaIN fixes a
+    picture's mean colour, so content could not carry it."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*perceptron(3, 64), he(nn.Linear(64, size), gain=0.05))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(4 * _sides(images).mean((2, 3)) - 2).float()
+
+
+def _sides(images: Tensor) -> Tensor:
+    return torch.stack([images[:, :, 0], images[:, :, -1], images[..., 0], images[..., -1]], dim=2)
 
 
 def foreground(images: Tensor, border: Tensor) -> Tensor:
