@@ -31,16 +31,10 @@ def train(study: Study, name: str, work: Path, options: argparse.Namespace) -> N
 
 def table(study: Study, names: list[str], work: Path, options: argparse.Namespace) -> str:
     """The scores in Markdown, a row a run. Below are the floors, which no run decides."""
-    scored = work / f"{'+'.join(names)[:200]}.{options.samples}.json"
+    samples = options.samples or study.samples
+    scored = work / f"{'+'.join(names)[:200]}.{samples}.json"
     if not scored.exists():
-        words = [
-            "--metrics",
-            study.metrics,
-            "--samples",
-            options.samples,
-            "--device",
-            options.device,
-        ]
+        words = ["--metrics", study.metrics, "--samples", samples, "--device", options.device]
         unbraid("compare", *(work / name for name in names), "--json", *words, output=work / "log")
         (work / "log").rename(scored)
     found = [entry["runs"][0]["metrics"] for entry in json.loads(scored.read_text())["models"]]
@@ -63,7 +57,7 @@ def cell(score: dict[str, float] | None) -> str:
     if score is None:
         return ""
     interval = "" if score["low"] is None else f" ({score['low']:.3g} to {score['high']:.3g})"
-    return f"{score['value']:.3g}{interval}"
+    return "0" if abs(score["value"]) < 1e-9 else f"{score['value']:.3g}{interval}"
 
 
 def floors(name: str, every: dict[str, dict]) -> str:
@@ -101,7 +95,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--minutes", type=float, help="For every run, instead of its study's.")
     parser.add_argument("--train", default="", help="More options for every `unbraid train`.")
-    parser.add_argument("--samples", type=int, default=256, help="Images for each metric.")
+    parser.add_argument("--samples", type=int, help="Images for each metric, likewise.")
     parser.add_argument("--no-scores", action="store_true", help="Only train.")
     options = parser.parse_args()
     print(processor())

@@ -13,6 +13,7 @@ class Study(NamedTuple):
     options: str
     runs: dict[str, str]
     metrics: str
+    samples: int = 256
 
 
 def methods(*names: str) -> dict[str, str]:
@@ -46,7 +47,7 @@ HEADLINE = {
     "people": Study("celeba.tar", 4, UNSEEN, methods("overlord", "lord"), "transfer,faces"),
     "strangers": Study("celeba.tar", 1.5, UNSEEN, methods("kin", "dismo"), "faces"),
     "cats": Study(CATS, 1.5, "--holdout 0.1", methods("kin", "dismo"), "swaps,fid"),
-    "shoes": Study("edges2shoes.tar", 1.5, "", methods("kin", "dismo"), "target_accuracy"),
+    "shoes": Study("edges2shoes.tar", 10, "", methods("kin", "dismo"), "target_accuracy"),
     "animals": Study(
         "animal_faces.tar",
         10,
@@ -68,46 +69,39 @@ HEADLINE = {
             },
         ),
         "reconstruction_l1,fid,target_accuracy",
+        samples=104,
     ),
     "male": Study(
         "celeba.tar", 4, MALE, methods("overlord"), "target_accuracy,source_leakage,faces"
     ),
 }
 
-_DISMO_RIVALS = methods("drnet", "cyclevae", "lord", "factorvae", "dismo", "kin")
 _PLAIN = "content_capacity.weight=0 style_capacity.weight=0"
-_SMALL = "--size 32"
+_SMALL, _MINUTES = "--size 32", 1.25
 PAPERS = {
-    "weights-cars": Study(
+    "dismo-cars": Study(
         "cars3d.tar",
-        3,
+        _MINUTES,
         f"{UNSEEN} {_SMALL}",
-        sweep("factorvae", "correlation_weight", 1.6, 6.4, 25)
+        sweep("drnet", "confusion_weight", 0.01, 0.1, 1)
         | sweep("cyclevae", "reverse_weight", 0.01, 0.1, 1)
-        | sweep("drnet", "confusion_weight", 0.01, 0.1, 1),
-        "reconstruction_l1,transfer_l1",
+        | methods("lord")
+        | sweep("factorvae", "correlation_weight", 1.6, 6.4, 25)
+        | methods("dismo", "kin"),
+        TRANSFER,
     ),
-    "weights-male": Study(
-        "celeba.tar",
-        3,
-        f"{MALE} {_SMALL}",
-        sweep("funit", "adversarial.weight", 0.1, 0.3, 1)
-        | sweep("stargan2", "adversarial.weight", 0.04, 0.12, 0.4)
-        | sweep("fader", "confusion_weight", 0.01, 0.03, 0.1)
-        | sweep("lord", "style_clusters", 4, 16, 64),
-        "reconstruction_l1,target_accuracy",
-    ),
-    "dismo-cars": Study("cars3d.tar", 3, f"{UNSEEN} {_SMALL}", _DISMO_RIVALS, TRANSFER),
     "dismo-celeba": Study(
         "celeba.tar",
-        3,
+        _MINUTES,
         f"{UNSEEN} {_SMALL}",
-        _DISMO_RIVALS | methods("funit", "overlord"),
+        methods("drnet", "cyclevae", "lord")
+        | sweep("funit", "adversarial.weight", 1)
+        | methods("overlord", "factorvae", "dismo", "kin"),
         f"{TRANSFER},faces",
     ),
     "dismo-ablations": Study(
         "cars3d.tar",
-        3,
+        _MINUTES,
         f"{UNSEEN} {_SMALL}",
         varied(
             "dismo",
@@ -119,7 +113,6 @@ PAPERS = {
                 "single-l2": f"module=single prior=l2 {_PLAIN}",
                 "single-norm": f"module=single {_PLAIN}",
                 "multiple": _PLAIN,
-                "bottleneck": "",
                 "instance": f"instance.weight=0.001 {_PLAIN}",
                 "content-32": "content_size=32",
                 "style-256": "style_size=256",
@@ -129,20 +122,22 @@ PAPERS = {
     ),
     "overlord-animals": Study(
         "animal_faces.tar",
-        3,
+        _MINUTES,
         f"{ANIMALS} {_SMALL}",
         methods("lord")
-        | varied("lord", {"lord-clusters": "style_clusters=16"})
-        | methods("stargan2", "funit")
+        | sweep("lord", "style_clusters", 4, 16, 64)
+        | sweep("stargan2", "adversarial.weight", 0.04, 0.12, 0.4)
+        | sweep("funit", "adversarial.weight", 0.1, 0.3, 1)
         | varied("overlord", {"no-style": "style=none", "no-adversary": "adversarial.weight=0"})
         | methods("overlord"),
         TRANSLATION,
+        samples=130,
     ),
     "overlord-male": Study(
         "celeba.tar",
-        3,
+        _MINUTES,
         f"{MALE} {_SMALL}",
-        methods("fader", "overlord"),
+        sweep("fader", "confusion_weight", 0.01, 0.03, 0.1) | methods("overlord"),
         "reconstruction_l1,target_accuracy,fid",
     ),
 }

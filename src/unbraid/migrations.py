@@ -24,7 +24,10 @@ _OVERLORD_1 = {
     "anchors.even": 0,
 }
 # Likewise for version 3.
-_KIN_2 = {"style_rate": 0.0, "backdrop": False, "swaps": 0.0, "turns": 0}
+_METHODS_2: dict[str, dict[str, Any]] = {
+    "kin": {"style_rate": 0.0, "backdrop": False, "swaps": 0.0, "turns": 0},
+    "stargan2": {"likeness_weight": 0.0},
+}
 _FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
 
 
@@ -33,7 +36,7 @@ def current_config(document: dict[str, Any]) -> dict[str, Any]:
     version, method = document["format_version"], document.get("method")
     if version > 2 or not isinstance(document.get("settings"), dict):
         return document
-    added: dict[str, Any] = _KIN_2 if method == "kin" else {}
+    added = _METHODS_2.get(str(method), {})
     if version == 1:
         added = _LATENT_1 | (_OVERLORD_1 if method == "overlord" else {})
     return document | {"format_version": 3, "settings": nest(added | flatten(document["settings"]))}

@@ -31,7 +31,7 @@ class FactorVaeSettings(JointSettings):
     """The dimensions that are content, by their rank in how much they move edges."""
     kl_weight: Weight = 4e-4
     """Weight of each nat of divergence from the prior."""
-    correlation_weight: Weight = 6.4
+    correlation_weight: Weight = 25.0
     """Gamma: the weight of the total correlation, as a multiple of `kl_weight`."""
     generator: GeneratorSettings = GeneratorSettings()
 

@@ -27,6 +27,9 @@ class StarGan2Settings(TranslatorSettings):
     """Weight of the error in reading a translation's style back."""
     diversity_weight: Weight = 0.06
     """Weight of the reward for two styles' difference. It falls to 0 over training."""
+    likeness_weight: Weight = 2.0
+    """Weight of a translation's distance from its source, over the first fifth of training.
+    Without it, the generator can settle on negatives, which the cycle undoes."""
 
 
 def _of_class(heads: Tensor, classes: Tensor) -> Tensor:
@@ -71,11 +74,13 @@ class StarGan2(Translator[StarGan2Settings]):
         read = _of_class(live.style_encoder(translated)["styles"], classes)
         returned = live.generator(live.content_encoder(translated), exchanged(own_style))
         diversity = settings.diversity_weight * (1 - batch.progress)
+        likeness = settings.likeness_weight * (1 - 5 * batch.progress).clamp(min=0)
         return {
             **self.fool(translated, content, own_content, batch),  # Eq. 1
             "style": settings.style_weight * F.l1_loss(read, style),  # Eq. 2
             "diversity": -diversity * F.l1_loss(translated, otherwise),  # Eq. 3
             **self.reconstruction(returned, exchanged(batch.images)),  # Eq. 4
+            "likeness": likeness * F.l1_loss(translated, exchanged(batch.images)),
             "guess": 0.1 * F.cross_entropy(found["guess"], classes),
         }
 
