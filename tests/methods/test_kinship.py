@@ -9,7 +9,8 @@ from unbraid.data.chairs import write_chairs
 from unbraid.data.dataset import open_dataset
 from unbraid.data.framing import Framing
 from unbraid.methods.kin import Kin, KinSettings
-from unbraid.methods.kinship import KinshipSettings, find_kin
+from unbraid.methods.kinship import KinshipSettings, find_kin, reduced
+from unbraid.methods.matching import matches, pose_coordinates
 from unbraid.methods.stage import batches_of
 from unbraid.nn.looks import BackdropStyle, Describer, histogram
 from unbraid.storage import read_tensors
@@ -38,9 +39,48 @@ def test_objects_are_found_under_louder_poses_and_backdrops():
     nearest = torch.cdist(look, look).topk(9, largest=False).indices[:, 1:]
     assert (objects[nearest] == objects[:, None]).float().mean() < 0.2
 
-    _, kin = find_kin(KinshipSettings(), look - look.mean(0), layout, backdrop)
+    found = {"look": look - look.mean(0), "layout": layout, "backdrop": backdrop}
+    found["outline"] = found["paint"] = layout + 0.1 * torch.randn(1200, 8)
+    _, kin = find_kin(KinshipSettings(), found)
     assert (objects[kin] == objects[:, None]).float().mean() > 0.9
     assert (poses[kin] == poses[:, None]).float().mean() < 0.05
+
+
+def test_chairs_that_share_colours_are_found_by_shape_in_any_view(tmp_path):
+    write_chairs(tmp_path / "chairs", 60, size=32, azimuths=12, hard=True)
+    data = open_dataset(tmp_path / "chairs", Framing(size=32)).train
+    rows = np.random.default_rng(0).permutation(len(data))
+    torch.manual_seed(0)
+    _, kin = find_kin(KinshipSettings(), reduced([Describer(None)(data.images(rows))]))
+    chairs, kin = data.labels[rows], kin.numpy()
+    head_on = rows % 24 // 2 % 3 == 0
+    assert (chairs[kin] == chairs[:, None]).mean() > 0.35  # About eight chairs share a colouring.
+    # Head-on views look so unlike oblique ones that they tend to pair only with each other.
+    assert (head_on[kin] != head_on[:, None]).mean() > 0.2
+
+
+@pytest.mark.parametrize("count", [2, 3, 9, 40])
+@pytest.mark.parametrize("make", [torch.ones, torch.rand])
+def test_few_or_identical_images_still_get_kin(count, make):
+    torch.manual_seed(0)
+    traits, kin = find_kin(KinshipSettings(), reduced([Describer(None)(make(count, 3, 16, 16))]))
+    assert traits.shape == (count, 48)
+    assert traits.isfinite().all()
+    assert (kin != torch.arange(count)[:, None]).all()
+
+
+def test_matching_is_one_to_one_where_the_nearest_would_be_shared():
+    angles = torch.tensor([0.0, 0.2, 0.15, 0.4])  # Image 2 is the nearest to both 0 and 1.
+    traits, groups = torch.stack([angles.cos(), angles.sin()], 1), torch.eye(2)[[0, 0, 1, 1]]
+    assert matches(traits, groups, torch.ones(4, 4)).argmax(1).tolist() == [2, 3, 0, 1]
+
+
+def test_poses_are_grouped_along_chains_of_outlines_not_by_distance():
+    torch.manual_seed(0)
+    shapes, poses = torch.linspace(0, 10, 80).repeat(2), torch.arange(160) // 80
+    places = pose_coordinates(torch.stack([shapes, 3 * poses], 1), 2)
+    assert places[0] @ places[79] > 0.9  # Ten apart, at the ends of one chain.
+    assert (places[0] @ places[80]).abs() < 0.3  # Three apart, on different chains.
 
 
 def test_a_run_finds_each_chairs_other_views(tmp_path):

@@ -50,10 +50,10 @@ class KinSettings(BottleneckSettings):
     kin: KinshipSettings = KinshipSettings()
     codes: CodesSettings = CodesSettings(visits=12)
     synthesis: SynthesisSettings = SynthesisSettings(
-        share=0.4, batch_size=16, rate=6e-4, momentum=0, average=0.99, code_weight=0.1
+        share=0.25, batch_size=16, rate=6e-4, momentum=0, average=0.99, code_weight=0.1
     )
     adversarial: AdversarialSettings = AdversarialSettings(
-        weight=0.015, judges="reconstructions", content=1e-3, matching=0.35
+        weight=0.01, judges="reconstructions", content=1e-3, matching=0.35
     )
 
     def pretrained(self) -> list[str]:
@@ -106,7 +106,7 @@ class Kin(Bottlenecked[KinSettings]):
         rows, device = np.random.default_rng(0).permutation(rows), self.kin.device
         described = (self.describer(batch.images) for batch in batches_of(self.data, rows, device))
         found = reduced(described)
-        traits, kin = find_kin(self.settings.kin, found["look"], found["layout"], found["backdrop"])
+        traits, kin = find_kin(self.settings.kin, found)
         self.traits[rows] = traits.to(device) * math.sqrt(traits.shape[1])
         self.kin[rows] = torch.tensor(rows)[kin].to(device)
         for parameter in self.styler[-1].parameters():

@@ -4,7 +4,7 @@ Pairs and measure are refined in turn. The pairs so far show how a description v
 object stays; a measure that discounts that finds better pairs.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, islice
 
 import torch
@@ -12,13 +12,16 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
+from unbraid.methods.matching import groups_of, matches, means_of, pose_coordinates
 from unbraid.nn.looks import Descriptions
 from unbraid.settings import Settings, Width
 
-_KEPT = {"look": 192, "layout": 8, "backdrop": 8, "turn": 16}
+_KEPT = {"look": 192, "outline": 128, "paint": 128, "layout": 8, "backdrop": 8, "turn": 16}
 _FITTED_BATCHES, _MOST_PAIRED, _MOST_CANDIDATES = 64, 4096, 32768
 _POSE_CELLS, _BACKDROP_CELLS, _DRAWS, _PAIRS_EACH, _SHRINKAGE = 24, 12, 8, 4, 0.1
 _GAUGED, _ALIKE = 512, 1e-2
+_POSES, _UNWELCOME, _LOOK_IN_SHAPE, _LOOK_WEIGHT = 8, 0.95, 0.4, 1.3
+_RIDGE, _FIRST_EVENNESS, _EVENNESS = 0.3, 0.5, 0.8
 
 
 class KinshipSettings(Settings):
@@ -29,14 +32,14 @@ class KinshipSettings(Settings):
     """The side at which that network sees them."""
     count: int = Field(default=8, ge=1, le=256)
     """Kin for each image."""
-    traits: Width = 32
-    """Dimensions of the description that kin share."""
-    rounds: int = Field(default=8, ge=0, le=100)
+    traits: Width = 48
+    """Dimensions of the description that kin share: half for the look, and half for the shape."""
+    rounds: int = Field(default=10, ge=0, le=100)
     """How often pairs and measure are refined."""
     same_pose: float = Field(default=0.1, ge=0, lt=1)
     """This share of the images, the nearest to one in layout, cannot be its kin."""
     same_backdrop: float = Field(default=0.25, ge=0, lt=1)
-    """This share, the nearest in backdrop, is left out of half the pairs that set the measure."""
+    """This share, the nearest in backdrop, counts for little in the pairs that set the measure."""
 
 
 def reduced(batches: Iterable[Descriptions]) -> dict[str, Tensor]:
@@ -64,61 +67,88 @@ def _reducer(parts: list[Tensor], count: int) -> Callable[[list[Tensor]], Tensor
     return lambda parts: joined(parts) @ axes
 
 
-def find_kin(
-    settings: KinshipSettings, look: Tensor, layout: Tensor, backdrop: Tensor
-) -> tuple[Tensor, Tensor]:
+def find_kin(settings: KinshipSettings, found: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
     """Each image's traits, of unit length, and its kin's positions. Rows are in random order."""
-    bars = [(layout, settings.same_pose), (backdrop, settings.same_backdrop)]
-    look = _less_local_means(look, backdrop, _BACKDROP_CELLS)
-    traits = F.normalize(_less_local_means(look, layout, _POSE_CELLS))
-    for _ in range(settings.rounds):
-        some = torch.randperm(len(look))[:_MOST_PAIRED]
-        # Only half must change backdrop, since an object may have been seen on just one.
-        moved, free = some.tensor_split(2)
-        pairs = torch.cat(
-            [
-                _nearest(traits, moved, bars, _PAIRS_EACH),
-                _nearest(traits, free, bars[:1], _PAIRS_EACH),
-            ]
-        )
-        traits = F.normalize(look @ _shared_axes(look, some, pairs)[:, : settings.traits])
-    everyone = torch.arange(len(look))
-    kin = _nearest(traits, everyone, bars[:1], settings.count)
+    look, layout, backdrop = found["look"], found["layout"], found["backdrop"]
+    shape = torch.cat([_LOOK_IN_SHAPE * look, found["outline"], found["paint"]], dim=1)
+    look, shape = (_less_local_means(x, backdrop, _BACKDROP_CELLS) for x in (look, shape))
+    some, half = slice(_MOST_PAIRED), max(settings.traits // 2, 1)
+    poses = min(_POSES, len(look) // 8 + 1)
+    places = pose_coordinates(found["outline"][some], poses)
+    # Not barred, since an object may have been seen on just one backdrop.
+    welcome = 1 - _UNWELCOME * _near(backdrop[some], backdrop[some], settings.same_backdrop).float()
+
+    looks = _less_local_means(look[some], layout[some], _POSE_CELLS)
+    shapes = None
+    for _ in range(1 + settings.rounds):
+        groups = groups_of(places, poses)
+        centred = shape[some] - groups @ means_of(shape[some], groups)
+        if shapes is None:
+            shapes = centred @ _main_axes(centred, half, _FIRST_EVENNESS)
+        weights = matches(_joined(looks, shapes), groups, welcome)
+        to_shape = _regression(centred, weights @ shapes)
+        to_shape = to_shape @ _main_axes(centred @ to_shape, half, _EVENNESS)
+        pairs = weights.topk(min(_PAIRS_EACH, len(weights) - 1)).indices
+        to_look = _shared_axes(look[some], pairs)[:, :half]
+        looks, shapes = look[some] @ to_look, centred @ to_shape
+
+    traits = _joined(look @ to_look, _less_local_means(shape @ to_shape, layout, _POSE_CELLS))
+    kin = _nearest(traits, layout, settings.same_pose, settings.count)
     return F.pad(traits, (0, settings.traits - traits.shape[1])), kin
+
+
+def _joined(looks: Tensor, shapes: Tensor) -> Tensor:
+    """Each has its own measure, or colour, which is the surer, would drown shape."""
+    return F.normalize(torch.cat([_LOOK_WEIGHT * F.normalize(looks), F.normalize(shapes)], dim=1))
 
 
 def _less_local_means(values: Tensor, places: Tensor, cells: int) -> Tensor:
     """Take away what goes with `places`: the mean over the cell around a random image's."""
     cells, local = min(cells, len(values) // 8 + 1), torch.zeros_like(values)
     for _ in range(_DRAWS):
-        centres = places[torch.randperm(len(places))[:cells]]
-        inside = F.one_hot(torch.cdist(places, centres).argmin(1), cells).float()
-        local += inside @ (F.normalize(inside.T, p=1) @ values)
+        inside = groups_of(places, cells, shifts=0)
+        local += inside @ means_of(values, inside)
     return values - local / _DRAWS
 
 
-def _nearest(
-    traits: Tensor, asking: Tensor, bars: list[tuple[Tensor, float]], count: int
-) -> Tensor:
-    """The most alike in traits. Barred images come last, for when there are too few others."""
+def _near(asking: Tensor, places: Tensor, share: float) -> Tensor:
+    """For each of `asking`, which of `places` are among the nearest `share`."""
+    distances = torch.cdist(asking, places)
+    return distances < distances[:, :_GAUGED].quantile(share, dim=1, keepdim=True) - _ALIKE
+
+
+def _nearest(traits: Tensor, layout: Tensor, same_pose: float, count: int) -> Tensor:
+    """The most alike in traits. Those in the same pose come last, for when others are too few."""
     found = []
-    for some in asking.split(256):
+    for some in torch.arange(len(traits)).split(256):
         likeness = traits[some] @ traits[:_MOST_CANDIDATES].T
-        for places, share in bars:
-            distances = torch.cdist(places[some], places[:_MOST_CANDIDATES])
-            least = distances[:, :_GAUGED].quantile(share, dim=1, keepdim=True)
-            likeness -= 2 * (distances < least - _ALIKE)
+        likeness -= 2 * _near(layout[some], layout[:_MOST_CANDIDATES], same_pose)
         likeness[some[:, None] == torch.arange(likeness.shape[1])] = -torch.inf
         best = likeness.topk(min(count, likeness.shape[1] - 1)).indices
         found.append(best[:, torch.arange(count) % best.shape[1]])
     return torch.cat(found)
 
 
-def _shared_axes(look: Tensor, some: Tensor, pairs: Tensor) -> Tensor:
+def _main_axes(rows: Tensor, count: int, evenness: float) -> Tensor:
+    """Principal axes, scaled so that at an `evenness` of 1 all components have one deviation."""
+    variances, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    variances = variances.clamp(min=1e-6 * variances.max().item() + 1e-30)
+    return (axes / variances ** (evenness / 2))[:, -count:].float()
+
+
+def _regression(rows: Tensor, targets: Tensor) -> Tensor:
+    """The ridge regression's weights."""
+    return torch.linalg.solve(_shrunk(rows.T @ rows, _RIDGE), (rows.T @ targets).double()).float()
+
+
+def _shrunk(moments: Tensor, share: float) -> Tensor:
+    return moments.double() + (share * moments.diagonal().mean() + 1e-9) * torch.eye(len(moments))
+
+
+def _shared_axes(look: Tensor, pairs: Tensor) -> Tensor:
     """Directions in which images differ most against how much pairs do, as in Fisher's LDA."""
-    steps = (look[some, None] - look[pairs]).flatten(0, 1)
-    within, total = ((rows.T @ rows / len(rows)).double() for rows in (steps, look))
-    floor = _SHRINKAGE * within.diagonal().mean() + 1e-9
-    whiten = torch.linalg.cholesky(within + floor * torch.eye(len(within))).inverse().T
-    axes = whiten @ torch.linalg.eigh(whiten.T @ total @ whiten).eigenvectors.flip(1)
+    steps = (look[:, None] - look[pairs]).flatten(0, 1)
+    within, total = (rows.T @ rows / len(rows) for rows in (steps, look))
+    whiten = torch.linalg.cholesky(_shrunk(within, _SHRINKAGE)).inverse().T
+    axes = whiten @ torch.linalg.eigh(whiten.T @ total.double() @ whiten).eigenvectors.flip(1)
     return axes.float()

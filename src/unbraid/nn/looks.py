@@ -1,5 +1,5 @@
-"""Descriptions of an image: what its object looks like, how it is laid out, which way it is
-turned, and what is behind it."""
+"""Descriptions of an image: what its object looks like, its outline and the paint within, how it
+is laid out, which way it is turned, and what is behind it."""
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ _SIDE, _BORDER_SAMPLES, _BINS = 32, 8, 6
 _SAME_COLOUR, _OTHER_COLOUR = 0.04, 0.12
 
 Descriptions = dict[str, list[Tensor]]
-"""Under `look`, `layout`, `turn` and `backdrop`, some N x D parts that count equally."""
+"""Under the name of each description, some N x D parts that count equally."""
 
 
 class Describer(nn.Module):
@@ -34,7 +34,14 @@ class Describer(nn.Module):
             look += [_pooled_over(level, mask) for level in maps[2:]]
             places.append(layout(maps[3]))
             turn = places[1] - layout(self.features.maps(images.flip(3), stages=3)[3])
-        return {"look": look, "layout": places, "backdrop": [border.flatten(1)], "turn": [turn]}
+        return {
+            "look": look,
+            "outline": [mask.flatten(1)],
+            "paint": [(mask * (small - 0.5)).flatten(1)],
+            "layout": places,
+            "turn": [turn],
+            "backdrop": [border.flatten(1)],
+        }
 
 
 class BackdropStyle(nn.Module):

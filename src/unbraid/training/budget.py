@@ -15,7 +15,7 @@ from unbraid.training.stepper import EAGER_STEPS, Executor, Stepper
 
 # A shared machine's speed drifts from second to second, so a long run is timed for longer.
 _TIMING_SHARE, _MOST_TIMING_SECONDS = 0.025, 20.0
-_SURVEYED = 128
+_SURVEYED = 256
 
 
 def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
@@ -56,11 +56,13 @@ def seconds_per_surveyed_image(stages: Sequence[Stage]) -> dict[str, float]:
     seconds = {}
     for stage in stages:
         if stage.survey is not None:
-            images = np.unique(stage.epoch)[:_SURVEYED]
-            stage.survey(images[:8])  # The first call is slow.
-            start = time.perf_counter()
-            stage.survey(images)
-            seconds[stage.name] = (time.perf_counter() - start) / len(images)
+            images, marks = np.unique(stage.epoch)[:_SURVEYED], []
+            # The first call is slow. The second shows what does not grow with the images.
+            for some in (images[:8], images[:8], images):
+                stage.survey(some)
+                marks.append(time.perf_counter())
+            few, many = np.diff(marks)
+            seconds[stage.name] = max(many - few, 0) / len(images)
     return seconds
 
 
