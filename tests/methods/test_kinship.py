@@ -40,7 +40,7 @@ def test_objects_are_found_under_louder_poses_and_backdrops():
     assert (objects[nearest] == objects[:, None]).float().mean() < 0.2
 
     found = {"look": look - look.mean(0), "layout": layout, "backdrop": backdrop}
-    found["outline"] = found["paint"] = layout + 0.1 * torch.randn(1200, 8)
+    found["outline"] = found["paint"] = found["turn"] = layout + 0.1 * torch.randn(1200, 8)
     _, kin = find_kin(KinshipSettings(), found)
     assert (objects[kin] == objects[:, None]).float().mean() > 0.9
     assert (poses[kin] == poses[:, None]).float().mean() < 0.05

@@ -20,7 +20,8 @@ _KEPT = {"look": 192, "outline": 128, "paint": 128, "layout": 8, "backdrop": 8, 
 _FITTED_BATCHES, _MOST_PAIRED, _MOST_CANDIDATES = 64, 4096, 32768
 _POSE_CELLS, _BACKDROP_CELLS, _DRAWS, _PAIRS_EACH, _SHRINKAGE = 24, 12, 8, 4, 0.1
 _GAUGED, _ALIKE = 512, 1e-2
-_POSES, _UNWELCOME, _LOOK_IN_SHAPE, _LOOK_WEIGHT = 8, 0.95, 0.4, 1.3
+_POSES, _TURN_WEIGHT, _UNWELCOME = 8, 3.0, 0.95
+_LOOK_IN_SHAPE, _LOOK_WEIGHT = 0.4, 1.3
 _RIDGE, _FIRST_EVENNESS, _EVENNESS = 0.3, 0.5, 0.8
 
 
@@ -74,7 +75,9 @@ def find_kin(settings: KinshipSettings, found: Mapping[str, Tensor]) -> tuple[Te
     look, shape = (_less_local_means(x, backdrop, _BACKDROP_CELLS) for x in (look, shape))
     some, half = slice(_MOST_PAIRED), max(settings.traits // 2, 1)
     poses = min(_POSES, len(look) // 8 + 1)
-    places = pose_coordinates(found["outline"][some], poses)
+    # By outline alone, objects of an unusual shape would pass for a pose.
+    signs = torch.cat([found["outline"][some], _TURN_WEIGHT * found["turn"][some]], dim=1)
+    places = pose_coordinates(signs, poses)
     # Not barred, since an object may have been seen on just one backdrop.
     welcome = 1 - _UNWELCOME * _near(backdrop[some], backdrop[some], settings.same_backdrop).float()
 
