@@ -4,7 +4,7 @@ Pairs and measure are refined in turn. The pairs so far show how a description v
 object stays; a measure that discounts that finds better pairs.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, islice
 
 import torch
@@ -13,16 +13,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from unbraid.methods.matching import groups_of, matches, means_of, pose_coordinates
+from unbraid.methods.measures import main_axes, reducer, regression, shared_axes
 from unbraid.nn.looks import Descriptions
 from unbraid.settings import Settings, Width
 
 _KEPT = {"look": 192, "outline": 128, "paint": 128, "layout": 8, "backdrop": 8, "turn": 16}
 _FITTED_BATCHES, _MOST_PAIRED, _MOST_CANDIDATES = 64, 4096, 32768
-_POSE_CELLS, _BACKDROP_CELLS, _DRAWS, _PAIRS_EACH, _SHRINKAGE = 24, 12, 8, 4, 0.1
+_POSE_CELLS, _BACKDROP_CELLS, _DRAWS, _PAIRS_EACH = 24, 12, 8, 4
 _GAUGED, _ALIKE = 512, 1e-2
 _POSES, _TURN_WEIGHT, _UNWELCOME = 8, 3.0, 0.95
 _LOOK_IN_SHAPE, _LOOK_WEIGHT = 0.4, 1.3
-_RIDGE, _FIRST_EVENNESS, _EVENNESS = 0.3, 0.5, 0.8
+_FIRST_EVENNESS, _EVENNESS = 0.5, 0.8
 
 
 class KinshipSettings(Settings):
@@ -49,23 +50,11 @@ def reduced(batches: Iterable[Descriptions]) -> dict[str, Tensor]:
     rest = ({name: [part.cpu() for part in batch[name]] for name in batch} for batch in batches)
     first = list(islice(rest, _FITTED_BATCHES))
     reducers = {
-        name: _reducer([*map(torch.cat, zip(*(b[name] for b in first), strict=True))], count)
+        name: reducer([*map(torch.cat, zip(*(b[name] for b in first), strict=True))], count)
         for name, count in _KEPT.items()
     }
     rows = [[reducers[name](batch[name]) for name in _KEPT] for batch in chain(first, rest)]
     return dict(zip(_KEPT, map(torch.cat, zip(*rows, strict=True)), strict=True))
-
-
-def _reducer(parts: list[Tensor], count: int) -> Callable[[list[Tensor]], Tensor]:
-    means = [part.mean(0) for part in parts]
-    spreads = [part.var(0, correction=0).sum().sqrt().clamp(min=_ALIKE) for part in parts]
-
-    def joined(parts: list[Tensor]) -> Tensor:
-        return torch.cat([(p - m) / s for p, m, s in zip(parts, means, spreads, strict=True)], 1)
-
-    rows = joined(parts)
-    axes = torch.svd_lowrank(rows, min(count + 16, *rows.shape), niter=4)[2][:, :count]
-    return lambda parts: joined(parts) @ axes
 
 
 def find_kin(settings: KinshipSettings, found: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
@@ -87,12 +76,12 @@ def find_kin(settings: KinshipSettings, found: Mapping[str, Tensor]) -> tuple[Te
         groups = groups_of(places, poses)
         centred = shape[some] - groups @ means_of(shape[some], groups)
         if shapes is None:
-            shapes = centred @ _main_axes(centred, half, _FIRST_EVENNESS)
+            shapes = centred @ main_axes(centred, half, _FIRST_EVENNESS)
         weights = matches(_joined(looks, shapes), groups, welcome)
-        to_shape = _regression(centred, weights @ shapes)
-        to_shape = to_shape @ _main_axes(centred @ to_shape, half, _EVENNESS)
+        to_shape = regression(centred, weights @ shapes)
+        to_shape = to_shape @ main_axes(centred @ to_shape, half, _EVENNESS)
         pairs = weights.topk(min(_PAIRS_EACH, len(weights) - 1)).indices
-        to_look = _shared_axes(look[some], pairs)[:, :half]
+        to_look = shared_axes(look[some], pairs)[:, :half]
         looks, shapes = look[some] @ to_look, centred @ to_shape
 
     traits = _joined(look @ to_look, _less_local_means(shape @ to_shape, layout, _POSE_CELLS))
@@ -130,28 +119,3 @@ def _nearest(traits: Tensor, layout: Tensor, same_pose: float, count: int) -> Te
         best = likeness.topk(min(count, likeness.shape[1] - 1)).indices
         found.append(best[:, torch.arange(count) % best.shape[1]])
     return torch.cat(found)
-
-
-def _main_axes(rows: Tensor, count: int, evenness: float) -> Tensor:
-    """Principal axes, scaled so that at an `evenness` of 1 all components have one deviation."""
-    variances, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
-    variances = variances.clamp(min=1e-6 * variances.max().item() + 1e-30)
-    return (axes / variances ** (evenness / 2))[:, -count:].float()
-
-
-def _regression(rows: Tensor, targets: Tensor) -> Tensor:
-    """The ridge regression's weights."""
-    return torch.linalg.solve(_shrunk(rows.T @ rows, _RIDGE), (rows.T @ targets).double()).float()
-
-
-def _shrunk(moments: Tensor, share: float) -> Tensor:
-    return moments.double() + (share * moments.diagonal().mean() + 1e-9) * torch.eye(len(moments))
-
-
-def _shared_axes(look: Tensor, pairs: Tensor) -> Tensor:
-    """Directions in which images differ most against how much pairs do, as in Fisher's LDA."""
-    steps = (look[:, None] - look[pairs]).flatten(0, 1)
-    within, total = (rows.T @ rows / len(rows) for rows in (steps, look))
-    whiten = torch.linalg.cholesky(_shrunk(within, _SHRINKAGE)).inverse().T
-    axes = whiten @ torch.linalg.eigh(whiten.T @ total.double() @ whiten).eigenvectors.flip(1)
-    return axes.float()
