@@ -71,7 +71,7 @@ def test_few_or_identical_images_still_get_kin(count, make):
 
 def test_matching_is_one_to_one_where_the_nearest_would_be_shared():
     angles = torch.tensor([0.0, 0.2, 0.15, 0.4])  # Image 2 is the nearest to both 0 and 1.
-    traits, groups = torch.stack([angles.cos(), angles.sin()], 1), torch.eye(2)[[0, 0, 1, 1]]
+    traits, groups = torch.stack([angles.cos(), angles.sin()], 1), torch.tensor([0, 0, 1, 1])
     assert matches(traits, groups, torch.ones(4, 4)).argmax(1).tolist() == [2, 3, 0, 1]
 
 

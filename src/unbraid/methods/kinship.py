@@ -12,7 +12,13 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.methods.matching import groups_of, matches, means_of, pose_coordinates
+from unbraid.methods.matching import (
+    group_count,
+    groups_of,
+    less_group_means,
+    matches,
+    pose_coordinates,
+)
 from unbraid.methods.measures import main_axes, reducer, regression, shared_axes
 from unbraid.nn.looks import Descriptions
 from unbraid.settings import Settings, Width
@@ -63,7 +69,7 @@ def find_kin(settings: KinshipSettings, found: Mapping[str, Tensor]) -> tuple[Te
     shape = torch.cat([_LOOK_IN_SHAPE * look, found["outline"], found["paint"]], dim=1)
     look, shape = (_less_local_means(x, backdrop, _BACKDROP_CELLS) for x in (look, shape))
     some, half = slice(_MOST_PAIRED), max(settings.traits // 2, 1)
-    poses = min(_POSES, len(look) // 8 + 1)
+    poses = group_count(len(look), _POSES)
     # By outline alone, objects of an unusual shape would pass for a pose.
     signs = torch.cat([found["outline"][some], _TURN_WEIGHT * found["turn"][some]], dim=1)
     places = pose_coordinates(signs, poses)
@@ -74,7 +80,7 @@ def find_kin(settings: KinshipSettings, found: Mapping[str, Tensor]) -> tuple[Te
     shapes = None
     for _ in range(1 + settings.rounds):
         groups = groups_of(places, poses)
-        centred = shape[some] - groups @ means_of(shape[some], groups)
+        centred = less_group_means(shape[some], groups)
         if shapes is None:
             shapes = centred @ main_axes(centred, half, _FIRST_EVENNESS)
         weights = matches(_joined(looks, shapes), groups, welcome)
@@ -96,11 +102,10 @@ def _joined(looks: Tensor, shapes: Tensor) -> Tensor:
 
 def _less_local_means(values: Tensor, places: Tensor, cells: int) -> Tensor:
     """Take away what goes with `places`: the mean over the cell around a random image's."""
-    cells, local = min(cells, len(values) // 8 + 1), torch.zeros_like(values)
+    rest = torch.zeros_like(values)
     for _ in range(_DRAWS):
-        inside = groups_of(places, cells, shifts=0)
-        local += inside @ means_of(values, inside)
-    return values - local / _DRAWS
+        rest += less_group_means(values, groups_of(places, cells, shifts=0))
+    return rest / _DRAWS
 
 
 def _near(asking: Tensor, places: Tensor, share: float) -> Tensor:

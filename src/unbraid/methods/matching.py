@@ -4,7 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from unbraid.nn.tables import class_means
+
 _NEIGHBOURS, _DIFFUSIONS, _STEPS_EACH, _MEAN_SHIFTS = 20, 20, 10, 10
+_IMAGES_A_GROUP = 8
 _TEMPERATURE, _DOUBT, _BALANCINGS, _OWN_GROUP = 0.05, 0.2, 2, 1e-6
 
 
@@ -24,17 +27,21 @@ def pose_coordinates(outline: Tensor, count: int) -> Tensor:
     return F.normalize(modes)
 
 
-def groups_of(places: Tensor, count: int, shifts: int = _MEAN_SHIFTS) -> Tensor:
-    """N x `count` memberships, by k-means from random images. Each call cuts differently."""
-    centres = places[torch.randperm(len(places))[:count]]
-    for _ in range(shifts + 1):
-        inside = F.one_hot(torch.cdist(places, centres).argmin(1), count).float()
-        centres = means_of(places, inside)
-    return inside
+def groups_of(places: Tensor, most: int, shifts: int = _MEAN_SHIFTS) -> Tensor:
+    """Each image's group, by k-means from random images. Each call cuts differently."""
+    seeds = torch.randperm(len(places))[: group_count(len(places), most)]
+    groups = torch.cdist(places, places[seeds]).argmin(1)
+    for _ in range(shifts):
+        groups = torch.cdist(places, class_means(places, groups)).argmin(1)
+    return groups
 
 
-def means_of(values: Tensor, groups: Tensor) -> Tensor:
-    return F.normalize(groups.T, p=1) @ values
+def group_count(images: int, most: int) -> int:
+    return min(most, images // _IMAGES_A_GROUP + 1)
+
+
+def less_group_means(values: Tensor, groups: Tensor) -> Tensor:
+    return values - class_means(values, groups)[groups]
 
 
 def matches(traits: Tensor, groups: Tensor, welcome: Tensor) -> Tensor:
@@ -43,10 +50,10 @@ def matches(traits: Tensor, groups: Tensor, welcome: Tensor) -> Tensor:
 
     `traits` have unit length, and `welcome` is each pair's weight beforehand.
     """
-    group, unlikeness = groups.argmax(1), 1 - traits @ traits.T
+    inside, unlikeness = F.one_hot(groups).float(), 1 - traits @ traits.T
     weights = (unlikeness / -_TEMPERATURE).exp_().mul_(welcome).fill_diagonal_(0)
     for _ in range(_BALANCINGS):
-        weights /= (groups.T @ weights + 1e-20)[group]
-        weights /= (weights @ groups + 1e-20)[:, group]
-    weights *= torch.where(group[:, None] == group, _OWN_GROUP, 1)
+        weights /= (inside.T @ weights + 1e-20)[groups]
+        weights /= (weights @ inside + 1e-20)[:, groups]
+    weights *= torch.where(groups[:, None] == groups, _OWN_GROUP, 1)
     return weights.mul_((unlikeness / -_DOUBT).exp_())
