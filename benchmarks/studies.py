@@ -42,11 +42,11 @@ THREE = methods("kin", "dismo", "lord")
 
 HEADLINE = {
     "cars": Study("cars3d.tar", 15, UNSEEN, methods("kin", "lord"), TRANSFER),
-    "chairs": Study(CHAIRS, 1.5, "", THREE, TRANSFER),
+    "chairs": Study(CHAIRS, 15, "", THREE, TRANSFER),
     "hard": Study(HARD_CHAIRS, 15, "", THREE, TRANSFER),
     "people": Study("celeba.tar", 4, UNSEEN, methods("overlord", "lord"), "transfer,faces"),
-    "strangers": Study("celeba.tar", 1.5, UNSEEN, methods("kin", "dismo"), "faces"),
-    "cats": Study(CATS, 1.5, "--holdout 0.1", methods("kin", "dismo"), "swaps,fid"),
+    "strangers": Study("celeba.tar", 15, UNSEEN, methods("kin", "dismo"), "faces"),
+    "cats": Study(CATS, 15, "--holdout 0.1", methods("kin", "dismo"), "swaps,fid"),
     "shoes": Study("edges2shoes.tar", 15, "", methods("kin", "dismo"), "target_accuracy"),
     "animals": Study(
         "animal_faces.tar",
