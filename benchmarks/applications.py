@@ -21,9 +21,9 @@ from unbraid.apps.explorer.studio import Drawing, Studio
 from unbraid.apps.search import directions
 from unbraid.apps.views import view_contents
 from unbraid.data.imageset import ImageSet
-from unbraid.data.pictures import png_bytes, save_picture
-from unbraid.metrics.features import Features
+from unbraid.evaluation.metrics.features import Features
 from unbraid.nn.pretrained import DINOV2
+from unbraid.pictures.files import png_bytes, save_picture
 
 TOP, DEGREES, LARGE = 10, 15, 100_000
 
@@ -58,7 +58,7 @@ def milliseconds(run: Callable[[], object]) -> float:
 def main() -> None:
     model = unbraid.load(sys.argv[1], "cpu")
     dataset = model.dataset()
-    held, codes = dataset.heldout, model.coder.encode_set(dataset.heldout)
+    held, codes = dataset.heldout, model.translator.encode_set(dataset.heldout)
     dinov2 = Features(DINOV2, model.framing.size).of(held, np.arange(len(held)))
     print(f"{processor()}\n\nPrecision at {TOP}, on {len(held):,} held-out images\n")
     print("| By | Same object | Azimuth | Azimuth, among other objects |\n" + "| --- " * 4 + "|")

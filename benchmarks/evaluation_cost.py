@@ -17,7 +17,7 @@ AZIMUTHS, ELEVATIONS, TRAINING_CHAIRS = 20, (15, 30), 50
 
 
 def chairs(folder: Path, count: int, first: int) -> Path:
-    from unbraid.data.chairs import write_chairs
+    from unbraid.data.synthetic.chairs import write_chairs
 
     if not folder.exists():
         write_chairs(folder, count, 64, AZIMUTHS, ELEVATIONS, first)

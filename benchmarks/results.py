@@ -78,7 +78,7 @@ def data_of(study: Study, options: argparse.Namespace) -> Path:
                 cats = [member for member in archive if "/train/cat/" in member.name]
                 archive.extractall(partial, cats, filter="data")
         else:
-            from unbraid.data.chairs import write_chairs
+            from unbraid.data.synthetic.chairs import write_chairs
 
             hard = study.data == HARD_CHAIRS
             write_chairs(partial / "train", 163, azimuths=12, hard=hard)

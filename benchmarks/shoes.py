@@ -7,8 +7,8 @@ import torch
 
 import unbraid
 from unbraid.data.imageset import ImageSet
-from unbraid.metrics.lpips import Lpips
-from unbraid.metrics.sampling import median_image
+from unbraid.evaluation.metrics.lpips import Lpips
+from unbraid.evaluation.metrics.sampling import median_image
 
 
 def domain(images: ImageSet, name: str) -> ImageSet:

@@ -28,7 +28,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import unbraid
 from unbraid.console import console
-from unbraid.data.chairs import write_chairs
+from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.hardware import choose_device, keep_freed_memory, place, uses_bf16
 from unbraid.training.batches import BatchBuffer, Order, choose
 from unbraid.training.model_run import build

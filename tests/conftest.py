@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import unbraid
 from unbraid.cli import app
-from unbraid.data.chairs import write_chairs
+from unbraid.data.synthetic.chairs import write_chairs
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

@@ -10,6 +10,8 @@ from unbraid.errors import UnbraidError
 
 # A folder that holds this file is an output of ours, and is never read as data.
 OUTPUT_MARKER = ".unbraid"
+# Written into every PNG of ours, so that one saved among the data is not taken for data.
+PNG_SIGNATURE = ("Software", "unbraid")
 _LONGEST_STEM = 100  # Bytes. Two of them must fit in a file name.
 
 

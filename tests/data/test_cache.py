@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from unbraid.cli.cache import cache as cache_command
-from unbraid.data import cache, pack
+from unbraid.data.cache import pack, store
 from unbraid.errors import UnbraidError
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -16,7 +16,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and l
 # before decoding the last file, and again once the data is open.
 JOB = """
 import sys
-from unbraid.data import pack
+from unbraid.data.cache import pack
 from unbraid.data.dataset import open_dataset
 from unbraid.data.framing import Framing
 
@@ -116,14 +116,14 @@ def test_jobs_share_one_packing_which_outlives_a_clear(start, folder):
     assert first.stdout.readline() == "packing\n"
     second = start()
     assert "Another job is packing" in second.stderr.readline()
-    assert cache.shrink_to(0) == 0
+    assert store.shrink_to(0) == 0
     first.stdin.write("\n")
     assert first.stdout.readline() == second.stdout.readline() != "packing\n"
     first.communicate("\n")
-    assert cache.shrink_to(0) == 0
+    assert store.shrink_to(0) == 0
     second.kill()
     second.wait()
-    assert cache.shrink_to(0) > 101 * 8 * 8 * 3
+    assert store.shrink_to(0) > 101 * 8 * 8 * 3
     assert not list(folder.glob("[!.]*"))
 
 

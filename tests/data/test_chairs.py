@@ -1,8 +1,8 @@
 import numpy as np
 
-from unbraid.data.chairs import render_chairs, write_chairs
 from unbraid.data.dataset import open_dataset
 from unbraid.data.framing import Framing
+from unbraid.data.synthetic.chairs import render_chairs, write_chairs
 
 
 def test_chairs_differ_in_shape_and_fit_the_frame_on_white():

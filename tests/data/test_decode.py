@@ -12,7 +12,7 @@ from PIL import Image
 from unbraid.data import decode
 from unbraid.data.framing import Framing
 from unbraid.data.inputs import as_images, open_images
-from unbraid.data.views import read_views
+from unbraid.data.sources.subimages import read_views
 from unbraid.errors import UnbraidError
 
 FRAMING = Framing(size=8)

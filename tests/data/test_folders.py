@@ -9,11 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unbraid.data import listing
-from unbraid.data.folders import folder_classes, read_tree
-from unbraid.data.pictures import save_picture
+from unbraid.data.labels.folders import folder_classes, read_tree
+from unbraid.data.sources import listing
 from unbraid.errors import UnbraidError
 from unbraid.files import OUTPUT_MARKER
+from unbraid.pictures.files import save_picture
 
 PETS = ("cat/1.png", "cat/2.png", "dog/1.png")
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unbraid.data.tables import read_table
+from unbraid.data.labels.tables import read_table
 from unbraid.errors import UnbraidError
 
 IMAGES = ["x/1.jpg", "x/b é.jpg", "y/3.jpg"]

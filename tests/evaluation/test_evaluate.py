@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import unbraid
 from unbraid.cli import app
-from unbraid.data.chairs import write_chairs
+from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.compare import compare
 from unbraid.evaluation.evaluate import evaluate

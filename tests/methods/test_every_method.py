@@ -7,7 +7,7 @@ import torch
 from runs import config, logged, train, weights
 
 import unbraid
-from unbraid.data.chairs import write_chairs
+from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.methods import METHODS
 from unbraid.storage import read_tensors
 

@@ -5,14 +5,14 @@ import pytest
 import torch
 from runs import train
 
-from unbraid.data.chairs import write_chairs
 from unbraid.data.dataset import open_dataset
 from unbraid.data.framing import Framing
+from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.methods.kin import Kin, KinSettings
 from unbraid.methods.kinship import KinshipSettings, find_kin, reduced
 from unbraid.methods.matching import matches, pose_coordinates
 from unbraid.methods.stage import batches_of
-from unbraid.nn.looks import BackdropStyle, Describer, histogram
+from unbraid.nn.descriptors import BackdropStyle, Describer, histogram
 from unbraid.storage import read_tensors
 
 

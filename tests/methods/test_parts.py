@@ -18,8 +18,8 @@ from unbraid.methods.baselines.style_clusters import StyleClusters
 from unbraid.methods.symmetry import mirrored
 from unbraid.nn.adain import UpsamplingHead
 from unbraid.nn.augment import Transform
-from unbraid.nn.described import DescribedEncoder, NearestClass
 from unbraid.nn.resnet import Block
+from unbraid.nn.ridge_encoder import NearestClass, RidgeEncoder
 
 
 @pytest.fixture
@@ -34,13 +34,13 @@ def test_mirroring_changes_the_sign_of_half_the_content():
 
 def test_a_mirrored_code_draws_the_mirror_image(trained):
     model = unbraid.load(trained("overlord"))
-    codes = model.library.samples[:4]
+    codes = model.code_bank.samples[:4]
     turned = codes.replace(content=mirrored(codes.content, torch.ones(4, dtype=torch.bool)))
     torch.testing.assert_close(model.decode(turned), model.decode(codes).flip(3))
 
 
 def test_the_first_anchor_tells_left_from_right(images):
-    encoder = DescribedEncoder(96, {"content": 4, "label": 4})
+    encoder = RidgeEncoder(96, {"content": 4, "label": 4})
     encoder.features.backbone.load_imagenet()
     anchors = Anchors(AnchorSettings(odd=1, even=1), len(images), 4)
     anchors.find(encoder, images, np.arange(len(images)))
@@ -101,7 +101,7 @@ def test_factorvae_takes_what_moves_edges_for_content(images):
     method = FactorVae(FactorVaeSettings(latent_size=3, content_ranks=(0,)), 32)
     method.generator = Squares()
     method.prepare(images)
-    method.stages({}, warm=False)[1].survey(np.arange(len(images)))
+    method.stages({}, warm=False)[1].precompute(np.arange(len(images)))
     photos = images.images(range(4))
     codes, latent = method.encode(photos), method.encoder(photos)["mean"]
     assert torch.equal(codes.content, latent[:, 2:])

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from unbraid.codes import Codes
-from unbraid.data.chairs import render_chairs
 from unbraid.data.imageset import ImageSet, to_float
+from unbraid.data.synthetic.chairs import render_chairs
 
 SIZE = 32
 AZIMUTHS = tuple(range(0, 360, 45))

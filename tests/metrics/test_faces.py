@@ -12,10 +12,10 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2.functional import rotate
 
 from unbraid.errors import UnbraidError
-from unbraid.metrics.face_geometry import HEAD, angle_error, head_pose, landmark_error
-from unbraid.metrics.face_models import FACE_MODELS_VARIABLE, FaceModels
-from unbraid.metrics.faces import faces
-from unbraid.metrics.testbed import Testbed
+from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
+from unbraid.evaluation.metrics.face_geometry import HEAD, angle_error, head_pose, landmark_error
+from unbraid.evaluation.metrics.face_models import FACE_MODELS_VARIABLE, FaceModels
+from unbraid.evaluation.metrics.faces import faces
 
 
 @pytest.mark.parametrize("angles", [(0, 0, 0), (30, 0, 0), (0, -20, 0), (0, 0, 15), (-40, 12, 8)])
@@ -33,7 +33,7 @@ def test_errors_worked_by_hand():
 
 
 def test_without_dlib_identity_is_by_dinov2_and_named_so():
-    found = faces(Copier("style"), Testbed(image_set(noise(4)), faces=True))
+    found = faces(Copier("style"), EvaluationSet(image_set(noise(4)), faces=True))
     assert found.scores["identity_similarity_dinov2"].value == pytest.approx(1, abs=1e-5)
     assert "identity_similarity" not in found.scores
     assert any("expression_error" in name for name in found.skipped)
@@ -45,7 +45,7 @@ def test_a_folder_without_the_models_is_named(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def bed(shared_data):
+def eval_set(shared_data):
     pytest.importorskip("dlib")
     if not (folder := os.environ.get(FACE_MODELS_VARIABLE)):
         pytest.skip(f"{FACE_MODELS_VARIABLE} is not set")
@@ -53,11 +53,11 @@ def bed(shared_data):
         names = sorted(name for name in archive.getnames() if name.endswith(".jpg"))[:12]
         photos = [Image.open(io.BytesIO(archive.extractfile(name).read())) for name in names]
     pixels = [np.array(photo.crop((25, 45, 153, 173)).resize((64, 64))) for photo in photos]
-    return Testbed(image_set(pixels), faces=True, face_models=FaceModels(Path(folder)))
+    return EvaluationSet(image_set(pixels), faces=True, face_models=FaceModels(Path(folder)))
 
 
-def test_copiers_of_real_faces_score_the_optimum_and_the_floor(bed):
-    content, style = (faces(Copier(code), bed).scores for code in ("content", "style"))
+def test_copiers_of_real_faces_score_the_optimum_and_the_floor(eval_set):
+    content, style = (faces(Copier(code), eval_set).scores for code in ("content", "style"))
     assert content["faces_detected"].value > 0.8
     assert style["identity_similarity"].value == pytest.approx(1)
     assert content["identity_similarity"].value < 0.92
@@ -66,16 +66,16 @@ def test_copiers_of_real_faces_score_the_optimum_and_the_floor(bed):
         assert style[name].value == style[f"{name}_style_copy"].value > 1
 
 
-def test_results_without_a_face_are_counted_and_not_scored(bed):
-    found = faces(Constant(size=64), bed)
+def test_results_without_a_face_are_counted_and_not_scored(eval_set):
+    found = faces(Constant(size=64), eval_set)
     assert found.scores["faces_detected"].value == 0
     assert "expression_error" not in found.scores
 
 
-def test_turning_a_real_photo_turns_the_head_pose(bed):
-    photos = bed.pool.images(range(12))
+def test_turning_a_real_photo_turns_the_head_pose(eval_set):
+    photos = eval_set.pool.images(range(12))
     versions = photos, photos.flip(-1), rotate(photos, -10, InterpolationMode.BILINEAR)
-    found = [bed.face_models([version]) for version in versions]
+    found = [eval_set.face_models([version]) for version in versions]
     kept = np.all([each.found for each in found], axis=0)
     plain, mirrored, rolled = (head_pose(each.landmarks[kept]) for each in found)
     assert np.corrcoef(plain[:, 0], mirrored[:, 0])[0, 1] < -0.9

@@ -6,9 +6,9 @@ import torch
 from metrics.stand_ins import Oracle, chairs, image_set, noise
 
 from unbraid.codes import Codes
-from unbraid.metrics.duplicates import near_duplicates, splits
-from unbraid.metrics.probes import label_leakage, probes
-from unbraid.metrics.testbed import Testbed
+from unbraid.evaluation.metrics.duplicates import near_duplicates, splits
+from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
+from unbraid.evaluation.metrics.probes import label_leakage, probes
 
 
 class Encoder:
@@ -21,7 +21,7 @@ def corner(images):
 
 
 def test_an_oracle_leaks_no_more_than_the_truth():
-    scores = probes(Oracle(), Testbed(chairs())).scores
+    scores = probes(Oracle(), EvaluationSet(chairs())).scores
     assert scores["label_from_content"].value == scores["label_from_content_true_poses"].value
     assert scores["label_from_content"].value <= scores["label_from_content_chance"].value
     assert scores["pose_from_label"].value == pytest.approx(1 / 8, abs=0.02)
@@ -32,7 +32,7 @@ def test_crossed_codes_leak_both_ways():
         codes = Oracle().encode(images)
         return Codes(codes.label, label=codes.content)
 
-    scores = probes(Encoder(crossed), Testbed(chairs())).scores
+    scores = probes(Encoder(crossed), EvaluationSet(chairs())).scores
     assert scores["label_from_content"].value == scores["pose_from_label"].value == 1
 
 
@@ -41,7 +41,7 @@ def test_near_duplicates_do_not_pass_for_leakage():
     originals = rng.permutation(np.repeat(np.arange(60), 4))
     pixels = (noise(60)[originals] // 2 + rng.integers(4, size=(240, 16, 16, 3))).astype(np.uint8)
     images = image_set(pixels, originals % 2)
-    scores = probes(Encoder(lambda x: Codes(corner(x), corner(x))), Testbed(images)).scores
+    scores = probes(Encoder(lambda x: Codes(corner(x), corner(x))), EvaluationSet(images)).scores
     assert scores["label_from_content"].value < 0.7
     # Split blindly, the same codes are learnt by heart.
     assert label_leakage(corner(images.images(range(240))), images.labels)[0] > 0.9
@@ -64,7 +64,7 @@ def test_neighbouring_frames_never_straddle_a_split():
 
 def test_classes_made_of_copies_are_not_reported_as_free_of_leakage():
     images = image_set(np.repeat(noise(4), 8, axis=0), np.repeat(np.arange(4), 8))
-    found = probes(Encoder(lambda x: Codes(corner(x), corner(x))), Testbed(images))
+    found = probes(Encoder(lambda x: Codes(corner(x), corner(x))), EvaluationSet(images))
     assert not found.scores
     assert "near-duplicates" in found.skipped["label_from_content"]
 
@@ -83,7 +83,7 @@ def test_landmarks_are_read_from_a_code_that_holds_them():
     def encode(x):
         return Codes(corner(x), style=x[:, 0, :5, :2].flatten(1), label=x[:, 1].flatten(1))
 
-    scores = probes(Encoder(encode), Testbed(replace(images, landmarks=points))).scores
+    scores = probes(Encoder(encode), EvaluationSet(replace(images, landmarks=points))).scores
     chance = scores["landmarks_from_label_chance"].value
     assert chance == pytest.approx(128 / 12**0.5, rel=0.1)
     assert scores["landmarks_from_style"].value < 0.5

@@ -10,9 +10,9 @@ from torchmetrics.image.fid import FrechetInceptionDistance
 from torchmetrics.image.kid import poly_mmd
 from torchvision.transforms import v2
 
-from unbraid.metrics.features import Features
-from unbraid.metrics.fidelity import fid, kid
-from unbraid.metrics.lpips import Lpips
+from unbraid.evaluation.metrics.features import Features
+from unbraid.evaluation.metrics.fidelity import fid, kid
+from unbraid.evaluation.metrics.lpips import Lpips
 from unbraid.nn.pretrained import INCEPTION, load_weights, vgg16_layers
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from unbraid.metrics.sampling import partners
-from unbraid.metrics.score import Score, mean, share
+from unbraid.evaluation.metrics.sampling import partners
+from unbraid.evaluation.metrics.score import Score, mean, share
 
 
 def test_a_score_is_read_by_attribute_or_by_key():

@@ -8,7 +8,7 @@ from runs import config, train, weights
 
 import unbraid
 from unbraid import UnbraidError
-from unbraid.data.chairs import write_chairs
+from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.methods import METHODS
 from unbraid.settings import flatten, nest
 from unbraid.storage import read_document

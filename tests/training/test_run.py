@@ -9,7 +9,7 @@ from runs import config, edit_json, logged, snapshot, train, weights
 
 import unbraid
 from unbraid import UnbraidError
-from unbraid.data.chairs import write_chairs
+from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.losses.reconstruction import ReconstructionLoss
 from unbraid.methods import METHODS
 from unbraid.storage import read_tensors
@@ -93,7 +93,7 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_classes(method, trained
     assert (new.method, new.framing) == (method, old.framing)
     assert new.classes == (old.classes and ("chair_050", "chair_051", *old.classes))
     assert set(new.training_hashes) > set(old.training_hashes)
-    start, end = (next(model.coder.networks.generator.parameters()) for model in (old, new))
+    start, end = (next(model.translator.networks.generator.parameters()) for model in (old, new))
     assert 0 < (end - start).norm() < 0.2 * start.norm()
     assert snapshot(trained(method)) == before
 

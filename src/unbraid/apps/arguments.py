@@ -27,7 +27,7 @@ def one_image(model: Model, image: ImagesLike, role: str) -> Tensor:
 
 def code_names(model: Model, name: str) -> list[str]:
     """The codes that `name` stands for. `object` is all but content."""
-    present = list(model.library.samples.present())
+    present = list(model.code_bank.samples.present())
     if name == "object":
         return present[1:]
     if name not in present:

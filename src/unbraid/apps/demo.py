@@ -6,11 +6,12 @@ import torch
 
 from unbraid.api import train
 from unbraid.console import say
-from unbraid.data.chairs import render_chairs, write_chairs
 from unbraid.data.imageset import to_float
-from unbraid.data.pictures import save_picture, swap_grid
+from unbraid.data.synthetic.chairs import render_chairs, write_chairs
 from unbraid.errors import UnbraidError
 from unbraid.files import OUTPUT_MARKER, is_vacant
+from unbraid.pictures.files import save_picture
+from unbraid.pictures.sheets import swap_grid
 
 MINUTES = 2.25
 _CHAIRS, _HOLDOUT, _SIZE = 132, 0.09, 64

@@ -19,10 +19,10 @@ from unbraid.model import Model
 
 
 def encode_batches(model: Model, images: ImageSet) -> Iterator[Codes]:
-    size = model.coder.batch_size
+    size = model.translator.batch_size
     with progress_bar() as bar:
         batches = bar.track(images.batches(size), -(-len(images) // size), description="Encoding")
-        yield from map(model.coder.encode, batches)
+        yield from map(model.translator.encode, batches)
 
 
 def encode_set(model: Model, images: ImageSet) -> Codes:
@@ -36,7 +36,7 @@ def encode_files(model: Model, data: Path, out: Path, force: bool = False) -> in
     with atomic_write(out) as partial, ExitStack() as stack:
         # An archive takes its arrays one after another, so the codes wait on disk, not in memory.
         waiting: dict[str, IO[bytes]] = {}
-        for name, code in model.library.samples.present().items():
+        for name, code in model.code_bank.samples.present().items():
             waiting[name] = stack.enter_context(TemporaryFile(dir=partial.parent))
             header = {"descr": "<f4", "fortran_order": False, "shape": (len(images), code.shape[1])}
             np.lib.format.write_array_header_1_0(waiting[name], header)

@@ -51,7 +51,7 @@ def export(model: Model | Place, out: Place, *, force: bool = False) -> float:
     model, folder = as_model(model, "cpu"), as_path(out)
     claim_folder(folder, [ENCODER, DECODER, EXAMPLE], force)
     method = read_model(model.folder)[1]  # On the CPU, in the default layout.
-    codes = model.library.samples[torch.arange(5) % len(model.library.samples)]
+    codes = model.code_bank.samples[torch.arange(5) % len(model.code_bank.samples)]
     names, images = list(codes.present()), model.decode(codes)
 
     encoder, first = _convert(_Encoder(method), {"images": images}, names)

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from unbraid.console import say
 from unbraid.data.inputs import open_images
-from unbraid.data.pictures import save_picture, swap_grid
 from unbraid.files import refuse_overwrite, require_suffix
 from unbraid.model import Model
+from unbraid.pictures.files import save_picture
+from unbraid.pictures.sheets import swap_grid
 
 
 def write_grid(

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from unbraid.data.grouping import round_robin
 from unbraid.data.imageset import ImageSet
-from unbraid.data.pictures import contact_sheet, save_picture
 from unbraid.data.splits import duplicates_across
-from unbraid.data.turns import classes_in_turn
+from unbraid.pictures.files import save_picture
+from unbraid.pictures.sheets import contact_sheet
 from unbraid.training.options import Options, resolve
 
 _SHEET_COLUMNS, _SHEET_ROWS, _LISTED = 12, 8, 10
@@ -20,7 +21,7 @@ def inspect_data(data: Path, given: Options, device: torch.device, sheet: Path) 
     """The findings, as JSON values. The contact sheet is written to `sheet`."""
     request, dataset = resolve(data, given, device)
     train, heldout = dataset.train, dataset.heldout
-    order = classes_in_turn(np.random.default_rng(0).permutation(len(train)), train.labels)
+    order = round_robin(np.random.default_rng(0).permutation(len(train)), train.labels)
     shown = train.images(np.sort(order[: _SHEET_COLUMNS * _SHEET_ROWS]))
     save_picture(contact_sheet(shown, min(_SHEET_COLUMNS, len(shown))), sheet)
     return {

@@ -7,10 +7,11 @@ from torch import Tensor
 
 from unbraid.apps.arguments import Place, as_path, code_names, one_image
 from unbraid.data.inputs import ImagesLike
-from unbraid.data.pictures import contact_sheet, save_animation, save_picture
 from unbraid.errors import UnbraidError
 from unbraid.files import refuse_overwrite, require_suffix
 from unbraid.model import Model, as_model
+from unbraid.pictures.files import save_animation, save_picture
+from unbraid.pictures.sheets import contact_sheet
 
 _MOST_PIXELS = 3 * 10**8
 
@@ -49,7 +50,7 @@ def interpolate(
     for axis, names in enumerate(axes):
         shares = cells // steps**axis % steps / (steps - 1)
         moved |= {name: start[name].lerp(end[name], shares) for name in names}
-    images = model.decode(model.library.samples.replace(**start | moved))
+    images = model.decode(model.code_bank.samples.replace(**start | moved))
 
     if path is not None and path.suffix.lower() == ".gif":
         frames = [torch.cat(list(images[column::steps]), dim=1) for column in range(steps)]

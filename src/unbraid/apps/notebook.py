@@ -3,8 +3,9 @@
 from PIL import Image
 from torch import Tensor
 
-from unbraid.data.pictures import contact_sheet, to_pil
 from unbraid.errors import UnbraidError
+from unbraid.pictures.files import to_pil
+from unbraid.pictures.sheets import contact_sheet
 
 
 def show(images: Tensor, columns: int = 8, zoom: int = 2) -> Image.Image:

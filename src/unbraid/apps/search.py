@@ -12,15 +12,16 @@ from torch.nn import functional as F
 from unbraid.apps.arguments import Place, as_path, code_names, one_image
 from unbraid.apps.encode import encode_set
 from unbraid.codes import Codes
-from unbraid.data import cache
+from unbraid.data.cache import store
+from unbraid.data.cache.pack import pack_key
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import ImagesLike, open_images
-from unbraid.data.listing import list_files
-from unbraid.data.pack import pack_key
-from unbraid.data.pictures import contact_sheet, save_picture
+from unbraid.data.sources.listing import list_files
 from unbraid.errors import UnbraidError
 from unbraid.files import refuse_overwrite, require_suffix
 from unbraid.model import Model, as_model
+from unbraid.pictures.files import save_picture
+from unbraid.pictures.sheets import contact_sheet
 from unbraid.storage import checksum, read_tensors, write_tensors
 
 _MOST_DRAWN = 100
@@ -69,9 +70,9 @@ class Index:
     def _cached_codes(self) -> tuple[list[str], Codes]:
         with list_files(self.path) as listing:
             files = pack_key(listing.files, self.model.framing)
-        weights = checksum(self.model.coder.networks.state_dict(), self.model.config.settings)
+        weights = checksum(self.model.translator.networks.state_dict(), self.model.config.settings)
         key = hashlib.blake2b(f"codes {files} {weights}".encode(), digest_size=16).hexdigest()
-        with cache.entry(key) as path:
+        with store.entry(key) as path:
             with suppress(UnbraidError):  # Missing or damaged.
                 tensors, facts = read_tensors(path)
                 return facts["names"], Codes(**tensors)
@@ -82,7 +83,7 @@ class Index:
 
 def directions(model: Model, codes: Codes, by: str) -> Tensor:
     """Unit vectors from the training images' mean code. Several codes count equally."""
-    own, typical = codes.present(), model.library.samples.present()
+    own, typical = codes.present(), model.code_bank.samples.present()
     parts = [F.normalize(own[name] - typical[name].mean(0)) for name in code_names(model, by)]
     return F.normalize(torch.cat(parts, dim=1))
 

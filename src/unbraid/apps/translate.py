@@ -13,8 +13,7 @@ from unbraid.codes import Codes
 from unbraid.console import progress_bar
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import open_images
-from unbraid.data.pairs import COLUMNS, PAIRS_FILE
-from unbraid.data.pictures import png_bytes, save_animation, save_picture
+from unbraid.data.labels.pairs import COLUMNS, PAIRS_FILE
 from unbraid.errors import UnbraidError
 from unbraid.files import (
     atomic_write,
@@ -24,8 +23,9 @@ from unbraid.files import (
     spreadsheet_text,
 )
 from unbraid.model import Model
-from unbraid.model.library import as_one_class
+from unbraid.model.code_bank import as_one_class
 from unbraid.model.model import recombine
+from unbraid.pictures.files import png_bytes, save_animation, save_picture
 
 MOST_TRANSLATIONS, MOST_GIF_PIXELS = 10_000_000, 2 * 10**9
 
@@ -108,7 +108,7 @@ def _translations(
     model: Model, contents: ImageSet, targets: Codes, only: str | None, strength: float
 ) -> Iterator[Tensor]:
     """Image by image, with the style changing fastest."""
-    batch_size = model.coder.batch_size
+    batch_size = model.translator.batch_size
     with progress_bar() as bar:
         task = bar.add_task("Translating", total=len(contents) * len(targets))
         for images in contents.batches(batch_size):

@@ -10,10 +10,11 @@ from unbraid.apps.arguments import Place, as_path, one_image
 from unbraid.codes import Codes
 from unbraid.console import say
 from unbraid.data.inputs import ImagesLike
-from unbraid.data.pictures import contact_sheet, save_animation, save_picture
 from unbraid.errors import UnbraidError
 from unbraid.files import claim_folder, refuse_overwrite
 from unbraid.model import Model, as_model
+from unbraid.pictures.files import save_animation, save_picture
+from unbraid.pictures.sheets import contact_sheet
 
 _MOST_VIEWS, _COMPARED_SIDE = 256, 16
 
@@ -42,8 +43,8 @@ def views(
 
 
 def canonical_content(model: Model) -> Tensor:
-    kept = model.library.samples.content
-    if model.coder.networks.settings.allows_zero_content():
+    kept = model.code_bank.samples.content
+    if model.translator.networks.settings.allows_zero_content():
         return torch.zeros_like(kept[:1])
     say("This model's prior rules out a content code of zero, so this is its most typical view.")
     return kept[torch.cdist(kept[:1024], kept).sum(1).argmin()][None]
@@ -57,7 +58,7 @@ def view_contents(model: Model, count: int) -> Tensor:
     """
     from sklearn.cluster import KMeans
 
-    samples = model.library.samples
+    samples = model.code_bank.samples
     kept = samples.content[:1024].unique(dim=0)
     if not 1 <= count <= min(len(kept), _MOST_VIEWS):
         raise UnbraidError(

@@ -11,7 +11,7 @@ def cache(
     ] = False,
 ) -> None:
     """Show or clear the cache of decoded images."""
-    from unbraid.data import cache as packs
+    from unbraid.data.cache import store as packs
 
     if clear:
         print(f"Freed {packs.shrink_to(0) / 1e6:,.1f} MB.")

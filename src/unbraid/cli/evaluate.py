@@ -70,9 +70,9 @@ def evaluate(
     """
     if report:
         refuse_overwrite(report, force)
-    from unbraid.data.pairs import find_pairs
+    from unbraid.data.labels.pairs import find_pairs
     from unbraid.evaluation import evaluate as evaluation
-    from unbraid.evaluation.tables import summarise
+    from unbraid.evaluation.report.tables import summarise
 
     loaded = None if find_pairs(model) else evaluation.as_model(model, device)
     scores = evaluation.evaluate(
@@ -91,7 +91,7 @@ def evaluate(
     )
     echo(scores.to_json() if json else summarise(scores))
     if report:
-        from unbraid.evaluation.report import write_report
+        from unbraid.evaluation.report.page import write_report
 
         write_report(report, summarise(scores), [(scores, loaded.run_folder if loaded else None)])
 
@@ -120,7 +120,7 @@ def compare(
     if report and csv and report.resolve() == csv.resolve():
         raise UnbraidError("--report and --csv name the same file. Give each its own.")
     from unbraid.evaluation import compare as comparing
-    from unbraid.evaluation.tables import summarise_comparison
+    from unbraid.evaluation.report.tables import summarise_comparison
 
     comparison = comparing.compare(
         models,
@@ -140,7 +140,7 @@ def compare(
     if csv:
         comparison.write_csv(csv)
     if report:
-        from unbraid.evaluation.report import write_report
+        from unbraid.evaluation.report.page import write_report
 
         folders = [model.run_folder for entry in comparison.entries for model in entry.models]
         runs = list(zip(comparison.runs, folders, strict=True))

@@ -45,7 +45,7 @@ def inspect(
         require_suffix(out, ".png")
         refuse_overwrite(out, force)
     from unbraid.apps.inspection import describe, inspect_data
-    from unbraid.data.cache import packs_folder
+    from unbraid.data.cache.store import packs_folder
     from unbraid.hardware import choose_device
     from unbraid.training.options import gather
 

@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 from pydantic import field_validator
 
-from unbraid.data import layouts
-from unbraid.data.folders import without_wrappers
-from unbraid.data.found import Picture, candidates, gather, image_set, natural
+from unbraid.data.cache.pack import pack_files
 from unbraid.data.framing import Framing
 from unbraid.data.imageset import ImageSet
-from unbraid.data.listing import list_files
-from unbraid.data.pack import pack_files
+from unbraid.data.labels.folders import without_wrappers
+from unbraid.data.labels.truth import Column, Tables, Truth, read_truth
+from unbraid.data.sources import layouts
+from unbraid.data.sources.discovery import Picture, candidates, gather, image_set, natural
+from unbraid.data.sources.listing import list_files
 from unbraid.data.splits import (
     classes_are_fine,
     duplicates_across,
     hold_out_groups,
     hold_out_shares,
 )
-from unbraid.data.truth import Column, Tables, Truth, read_truth
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.settings import Settings
 

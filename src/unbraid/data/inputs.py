@@ -13,12 +13,12 @@ from PIL import Image
 from torch import Tensor
 
 from unbraid.console import say
+from unbraid.data.cache.pack import pack_files
 from unbraid.data.decode import frame
-from unbraid.data.found import Picture, candidates, gather, image_set
 from unbraid.data.framing import Framing
 from unbraid.data.imageset import ImageSet, to_bytes, to_float
-from unbraid.data.listing import list_files
-from unbraid.data.pack import pack_files
+from unbraid.data.sources.discovery import Picture, candidates, gather, image_set
+from unbraid.data.sources.listing import list_files
 from unbraid.errors import UnbraidError
 
 OneImage: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Tensor

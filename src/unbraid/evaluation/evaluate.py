@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from unbraid.codes import Autoencoder
-from unbraid.data.pairs import find_pairs
-from unbraid.data.pictures import swap_grid
+from unbraid.data.labels.pairs import find_pairs
+from unbraid.evaluation.external import score_translations
 from unbraid.evaluation.ground_truth import PathLike, count_trained_on, open_source
 from unbraid.evaluation.groups import choose_groups
 from unbraid.evaluation.measuring import Options, describe, measure, require_scores
-from unbraid.evaluation.outside import score_translations
+from unbraid.evaluation.metrics.evaluation_set import DEFAULT_SAMPLES, EvaluationSet, class_names
+from unbraid.evaluation.metrics.score import Gallery
 from unbraid.evaluation.scores import Scores
-from unbraid.metrics.score import Gallery
-from unbraid.metrics.testbed import DEFAULT_SAMPLES, Testbed, class_names
 from unbraid.model import Model, as_model
+from unbraid.pictures.sheets import swap_grid
 
 
 def evaluate(
@@ -45,33 +45,33 @@ def evaluate(
 
 
 def evaluate_all(models: Sequence[Model], options: Options) -> list[Scores]:
-    """Score each model on one testbed, which the first one's run and framing decide."""
+    """Score each model on one evaluation set, which the first one's run and framing decide."""
     groups = choose_groups(options.metrics)
     source = open_source(models[0], options.data, options.labels, options.poses, options.train_data)
-    bed = options.testbed(source, groups, models[0].device)
+    eval_set = options.evaluation_set(source, groups, models[0].device)
 
     results = []
     for model in models:
-        found = require_scores(measure(model, bed, groups, model.name))
-        trained_on = count_trained_on(model, bed.images)
-        about = {"model": model.name, "method": model.method, **describe(source, bed)}
+        found = require_scores(measure(model, eval_set, groups, model.name))
+        trained_on = count_trained_on(model, eval_set.images)
+        about = {"model": model.name, "method": model.method, **describe(source, eval_set)}
         about["training_images_evaluated"] = trained_on
-        notes = _overlap(model, bed, trained_on) + source.notes + found.notes
-        galleries = [_swap_grid(model, bed), *found.galleries]
+        notes = _overlap(model, eval_set, trained_on) + source.notes + found.notes
+        galleries = [_swap_grid(model, eval_set), *found.galleries]
         results.append(Scores(found.scores, about, notes, found.skipped, galleries))
     return results
 
 
-def _overlap(model: Model, bed: Testbed, trained_on: int) -> list[str]:
+def _overlap(model: Model, eval_set: EvaluationSet, trained_on: int) -> list[str]:
     if trained_on:
         return [
-            f"The model was trained on {trained_on} of these {len(bed.images)} images, so the "
+            f"The model was trained on {trained_on} of these {len(eval_set.images)} images, so the "
             "scores flatter it. For a fair test, train with --holdout or name other images."
         ]
-    if bed.objects and bed.training:
-        names = class_names(bed.images)
+    if eval_set.objects and eval_set.training:
+        names = class_names(eval_set.images)
         # Equal folder names in two data sets prove nothing, so this is only a caution.
-        if shared := names & class_names(bed.training):
+        if shared := names & class_names(eval_set.training):
             return [
                 f"{len(shared)} of these {len(names)} objects have the name of a training class. "
                 "The papers measure transfer on objects that were never trained on."
@@ -79,8 +79,8 @@ def _overlap(model: Model, bed: Testbed, trained_on: int) -> list[str]:
     return []
 
 
-def _swap_grid(model: Autoencoder, bed: Testbed) -> Gallery:
-    content, style = (bed.pool.images(rows) for rows in bed.pairs("grid", 8))
+def _swap_grid(model: Autoencoder, eval_set: EvaluationSet) -> Gallery:
+    content, style = (eval_set.pool.images(rows) for rows in eval_set.pairs("grid", 8))
     grid = swap_grid(model, content, style[:6])
     return Gallery(
         "Swaps", ("Content along the top, style down the left.",), [""], grid[None, None]

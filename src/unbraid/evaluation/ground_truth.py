@@ -9,7 +9,7 @@ import numpy as np
 from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
-from unbraid.metrics.face_models import FACE_MODELS_VARIABLE, FaceModels
+from unbraid.evaluation.metrics.face_models import FACE_MODELS_VARIABLE, FaceModels
 from unbraid.model import Model
 from unbraid.model.folder import CONFIG
 from unbraid.storage import read_document

@@ -5,61 +5,61 @@ from dataclasses import dataclass
 from typing import Any
 
 from unbraid.errors import UnbraidError, nearest_names
-from unbraid.metrics.diversity import diversity
-from unbraid.metrics.face_models import FACE_MODELS_NEED
-from unbraid.metrics.faces import faces
-from unbraid.metrics.fidelity import fidelity
-from unbraid.metrics.lpips import SMALLEST_SIDE
-from unbraid.metrics.mirror import mirror
-from unbraid.metrics.probes import probes
-from unbraid.metrics.reconstruction import reconstruction_l1, reconstruction_lpips
-from unbraid.metrics.sampling import has_classes
-from unbraid.metrics.score import Findings
-from unbraid.metrics.source_leakage import source_leakage
-from unbraid.metrics.swaps import swap_scores
-from unbraid.metrics.target_accuracy import target_accuracy
-from unbraid.metrics.testbed import Testbed
-from unbraid.metrics.transfer import transfer_l1, transfer_lpips
+from unbraid.evaluation.metrics.diversity import diversity
+from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
+from unbraid.evaluation.metrics.face_models import FACE_MODELS_NEED
+from unbraid.evaluation.metrics.faces import faces
+from unbraid.evaluation.metrics.fidelity import fidelity
+from unbraid.evaluation.metrics.lpips import SMALLEST_SIDE
+from unbraid.evaluation.metrics.mirror import mirror
+from unbraid.evaluation.metrics.probes import probes
+from unbraid.evaluation.metrics.reconstruction import reconstruction_l1, reconstruction_lpips
+from unbraid.evaluation.metrics.sampling import has_classes
+from unbraid.evaluation.metrics.score import Findings
+from unbraid.evaluation.metrics.source_leakage import source_leakage
+from unbraid.evaluation.metrics.swaps import swap_scores
+from unbraid.evaluation.metrics.target_accuracy import target_accuracy
+from unbraid.evaluation.metrics.transfer import transfer_l1, transfer_lpips
 from unbraid.nn.pretrained import DINOV2, INCEPTION, VGG16
 
 
 @dataclass(frozen=True)
 class Group:
     name: str
-    measure: Callable[[Any, Testbed], Findings]
+    measure: Callable[[Any, EvaluationSet], Findings]
     backbone: str | None = None
-    lacks: Callable[[Testbed], str | None] = lambda bed: None
+    lacks: Callable[[EvaluationSet], str | None] = lambda eval_set: None
     """What the data would need, if it does not allow the group."""
     aliases: tuple[str, ...] = ()
 
-    def need(self, bed: Testbed) -> str | None:
-        if self.backbone == VGG16 and bed.size < SMALLEST_SIDE:
+    def need(self, eval_set: EvaluationSet) -> str | None:
+        if self.backbone == VGG16 and eval_set.size < SMALLEST_SIDE:
             return f"images of at least {SMALLEST_SIDE} pixels"
-        return self.lacks(bed)
+        return self.lacks(eval_set)
 
-    def weights(self, bed: Testbed) -> list[str]:
-        if self.name == "faces" and bed.face_models and bed.face_models.knows_identity:
+    def weights(self, eval_set: EvaluationSet) -> list[str]:
+        if self.name == "faces" and eval_set.face_models and eval_set.face_models.knows_identity:
             return []
         return [self.backbone] if self.backbone else []
 
 
-def _classes(bed: Testbed) -> str | None:
-    return None if has_classes(bed.images) else "two or more classes (--labels)"
+def _classes(eval_set: EvaluationSet) -> str | None:
+    return None if has_classes(eval_set.images) else "two or more classes (--labels)"
 
 
-def _truth(bed: Testbed) -> str | None:
-    if bed.images.poses is not None and has_classes(bed.images):
+def _truth(eval_set: EvaluationSet) -> str | None:
+    if eval_set.images.poses is not None and has_classes(eval_set.images):
         return None
-    if bed.faces and bed.objects:
-        return None if bed.has_landmarks else f"landmarks: {FACE_MODELS_NEED}"
+    if eval_set.faces and eval_set.objects:
+        return None if eval_set.has_landmarks else f"landmarks: {FACE_MODELS_NEED}"
     return (
         "two or more objects seen in the same poses (--labels and --poses), or faces labelled by "
         "person (--faces and --objects)"
     )
 
 
-def _faces(bed: Testbed) -> str | None:
-    return None if bed.faces else "images of human faces (--faces)"
+def _faces(eval_set: EvaluationSet) -> str | None:
+    return None if eval_set.faces else "images of human faces (--faces)"
 
 
 GROUPS = (

@@ -1,4 +1,4 @@
-"""Setting up a testbed, and running groups of metrics on it."""
+"""Setting up an evaluation set, and running groups of metrics on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from unbraid.console import progress_bar
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.ground_truth import PathLike, Source, open_face_models
 from unbraid.evaluation.groups import Group
-from unbraid.metrics.score import Findings, Unavailable
-from unbraid.metrics.testbed import DEFAULT_SAMPLES, Testbed, class_names
+from unbraid.evaluation.metrics.evaluation_set import DEFAULT_SAMPLES, EvaluationSet, class_names
+from unbraid.evaluation.metrics.score import Findings, Unavailable
 from unbraid.nn.pretrained import require_weights
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
@@ -38,10 +38,12 @@ class Options:
         if self.seed < 0:
             raise UnbraidError("--seed must be 0 or more.")
 
-    def testbed(self, source: Source, groups: Sequence[Group], device: torch.device) -> Testbed:
+    def evaluation_set(
+        self, source: Source, groups: Sequence[Group], device: torch.device
+    ) -> EvaluationSet:
         """With the pretrained weights that `groups` need at hand."""
         faces = source.faces or self.face_models is not None if self.faces is None else self.faces
-        bed = Testbed(
+        eval_set = EvaluationSet(
             source.images,
             source.training,
             seed=self.seed,
@@ -51,25 +53,29 @@ class Options:
             face_models=open_face_models(self.face_models) if faces else None,
             device=device,
         )
-        names = [name for group in groups if not group.need(bed) for name in group.weights(bed)]
+        names = [
+            name for group in groups if not group.need(eval_set) for name in group.weights(eval_set)
+        ]
         try:
             require_weights(names)
         except UnbraidError as error:
             raise UnbraidError(f"{error}\nOr pass --metrics quick, which needs none.") from error
-        return bed
+        return eval_set
 
 
-def measure(model: Any, bed: Testbed, groups: Sequence[Group], name: str = "model") -> Findings:
-    """Run the groups that the testbed allows, on whatever their metrics take."""
+def measure(
+    model: Any, eval_set: EvaluationSet, groups: Sequence[Group], name: str = "model"
+) -> Findings:
+    """Run the groups that the evaluation set allows, on whatever their metrics take."""
     whole = Findings()
     with progress_bar() as bar:
         task = bar.add_task("", total=len(groups))
         for group in groups:
             bar.update(task, description=f"{name}: {group.name}")
             try:
-                if need := group.need(bed):
+                if need := group.need(eval_set):
                     raise Unavailable(need)
-                found = group.measure(model, bed)
+                found = group.measure(model, eval_set)
             except Unavailable as missing:
                 found = Findings(skipped={group.name: str(missing)})
             whole.scores |= found.scores
@@ -87,14 +93,14 @@ def require_scores(found: Findings) -> Findings:
     return found
 
 
-def describe(source: Source, bed: Testbed) -> dict[str, Any]:
+def describe(source: Source, eval_set: EvaluationSet) -> dict[str, Any]:
     """What the scores depend on, besides the model."""
     return {
         "data": source.description,
-        "images": len(bed.images),
-        "size": bed.size,
-        "classes": len(class_names(bed.images)),
-        "classes_are_objects": bed.objects,
-        "seed": bed.seed,
-        "samples": bed.samples,
+        "images": len(eval_set.images),
+        "size": eval_set.size,
+        "classes": len(class_names(eval_set.images)),
+        "classes_are_objects": eval_set.objects,
+        "seed": eval_set.seed,
+        "samples": eval_set.samples,
     }

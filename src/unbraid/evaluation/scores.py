@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from unbraid.metrics.score import Gallery, Score
+from unbraid.evaluation.metrics.score import Gallery, Score
 from unbraid.version import __version__
 
 

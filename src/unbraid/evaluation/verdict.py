@@ -7,8 +7,8 @@ import numpy as np
 from unbraid.codes import Autoencoder
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
-from unbraid.metrics.sampling import even_sample, l1, median_image, partners, unlike
-from unbraid.metrics.swaps import swap
+from unbraid.evaluation.metrics.sampling import even_sample, l1, median_image, partners, unlike
+from unbraid.evaluation.metrics.swaps import swap
 
 _SECONDS = 1.2
 _MOST_PAIRS = 64

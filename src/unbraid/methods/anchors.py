@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from unbraid.data.imageset import ImageSet
 from unbraid.methods.stage import batches_of
-from unbraid.nn.described import DescribedEncoder
+from unbraid.nn.ridge_encoder import RidgeEncoder
 from unbraid.nn.tables import class_means
 from unbraid.settings import Settings, Weight
 
@@ -42,7 +42,7 @@ class Anchors(nn.Module):
         self.register_buffer("codes", torch.zeros(images, size))
 
     @torch.no_grad()
-    def find(self, encoder: DescribedEncoder, data: ImageSet, rows: NDArray[np.int64]) -> None:
+    def find(self, encoder: RidgeEncoder, data: ImageSet, rows: NDArray[np.int64]) -> None:
         settings, device = self.settings, self.codes.device
         assert data.labels is not None
 
@@ -65,7 +65,7 @@ class Anchors(nn.Module):
         self.codes[rows] = settings.spread * found.to(device)
 
     @torch.no_grad()
-    def extend(self, encoder: DescribedEncoder, data: ImageSet, rows: NDArray[np.int64]) -> None:
+    def extend(self, encoder: RidgeEncoder, data: ImageSet, rows: NDArray[np.int64]) -> None:
         """Images that join a trained model are anchored where its encoder puts them."""
         new = rows[(self.codes[rows] == 0).all(1).cpu().numpy()]
         for batch in batches_of(data, new, self.codes.device):

@@ -22,8 +22,8 @@ from unbraid.methods.bottleneck import Bottlenecked, BottleneckSettings
 from unbraid.methods.kinship import KinshipSettings, find_kin, reduced
 from unbraid.methods.latent import CodesSettings, StyledByRest, SynthesisSettings
 from unbraid.methods.stage import Batch, Losses, Stage, Update, batches_of
+from unbraid.nn.descriptors import BackdropStyle, Describer
 from unbraid.nn.layers import perceptron
-from unbraid.nn.looks import BackdropStyle, Describer
 from unbraid.nn.pretrained import RESNET18
 from unbraid.nn.rows import exchanged, some, uniform
 from unbraid.nn.tables import CodeTable
@@ -99,7 +99,7 @@ class Kin(Bottlenecked[KinSettings]):
 
     def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
         first, *later = super().stages(steps, warm)
-        return [replace(first, survey=partial(self._find_kin, warm)), *later]
+        return [replace(first, precompute=partial(self._find_kin, warm)), *later]
 
     @torch.no_grad()
     def _find_kin(self, warm: bool, rows: NDArray[np.int64]) -> None:

@@ -20,7 +20,7 @@ from unbraid.methods.matching import (
     pose_coordinates,
 )
 from unbraid.methods.measures import main_axes, reducer, regression, shared_axes
-from unbraid.nn.looks import Descriptions
+from unbraid.nn.descriptors import Descriptions
 from unbraid.settings import Settings, Width
 
 _KEPT = {"look": 192, "outline": 128, "paint": 128, "layout": 8, "backdrop": 8, "turn": 16}

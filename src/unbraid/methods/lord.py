@@ -91,7 +91,7 @@ class Lord(ClassSupervised[LordSettings]):
         first, *later = super().stages(steps, warm)
         if self.clusters is not None:
             encode = (lambda images: self.encode(images).present()["style"]) if warm else None
-            first = replace(first, survey=partial(self.clusters.find, encode))
+            first = replace(first, precompute=partial(self.clusters.find, encode))
         return [first, *later]
 
     def code_updates(self, warm: bool) -> list[Update]:

@@ -24,10 +24,10 @@ from unbraid.methods.lord import ClassSettings, ClassSupervised
 from unbraid.methods.stage import ONE_STEP, Batch, Losses, Stage, StageSettings, Update, batches_of
 from unbraid.methods.symmetry import Symmetric, mirrored
 from unbraid.nn.augment import Transform
-from unbraid.nn.described import DescribedEncoder
 from unbraid.nn.encoders import Encoder, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.pretrained import RESNET18
+from unbraid.nn.ridge_encoder import RidgeEncoder
 from unbraid.settings import Weight, Width
 
 _MOST_SOLVED = 16384
@@ -130,7 +130,7 @@ class Overlord(ClassSupervised[OverlordSettings]):
         pretrained: list[nn.Module] = []
         if settings.pretrained_content_encoder:
             described = {name: sizes.pop(name) for name in ("content", "label")}
-            pretrained = [DescribedEncoder(settings.encoder.view_size, described)]
+            pretrained = [RidgeEncoder(settings.encoder.view_size, described)]
         label_size = sizes.pop("label", 0) if settings.pretrained_label_encoder else 0
         self.encoders = self.build_encoders(sizes) if sizes else nn.ModuleList()
         self.own_encoders = len(self.encoders)
@@ -171,19 +171,19 @@ class Overlord(ClassSupervised[OverlordSettings]):
     def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
         settings, described = self.settings, self.encoders[-1]
         stages = [replace(stage, mirror=settings.mirror) for stage in super().stages(steps, warm)]
-        if not isinstance(described, DescribedEncoder):
+        if not isinstance(described, RidgeEncoder):
             return stages
         if self.anchors is not None:
-            survey = self.anchors.extend if warm else self.anchors.find
-            stages[0] = replace(stages[0], survey=partial(survey, described, self.data))
+            precompute = self.anchors.extend if warm else self.anchors.find
+            stages[0] = replace(stages[0], precompute=partial(precompute, described, self.data))
         # It is solved for at once, so the stage's steps only measure it.
         rates = {self.synthesis_encoders(): settings.encoders.rate, described: 0.0}
         update = Update(self.imitate, settings.encoders.optimiser(rates))
-        stages[1] = replace(stages[1], updates=[update], survey=partial(self._solve, described))
+        stages[1] = replace(stages[1], updates=[update], precompute=partial(self._solve, described))
         return stages
 
     @torch.no_grad()
-    def _solve(self, encoder: DescribedEncoder, rows: NDArray[np.int64]) -> None:
+    def _solve(self, encoder: RidgeEncoder, rows: NDArray[np.int64]) -> None:
         rows = np.random.default_rng(0).permutation(rows)[:_MOST_SOLVED]
         descriptions, codes = [], []
         for flipped in sorted({False, self.settings.mirror}):

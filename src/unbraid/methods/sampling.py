@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from unbraid.data.grouping import rank_in_class, round_robin
 from unbraid.data.splits import classes_are_fine
-from unbraid.data.turns import classes_in_turn, rank_in_class
 from unbraid.methods.stage import Chooser
 
 _MOST_REPEATS = 8
@@ -22,7 +22,7 @@ def affordable_images(
         turn = random.permutation(int(labels.max()) + 1)[labels[order]]
         order = order[np.lexsort((turn, rank_in_class(labels[order]) // 16))]
     else:
-        order = classes_in_turn(order, labels)
+        order = round_robin(order, labels)
     return np.sort(order[:limit])
 
 

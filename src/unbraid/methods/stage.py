@@ -18,7 +18,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.settings import Settings, Share, Weight
 
 ONE_STEP = 1e-9
-"""The share of a stage that is there for its survey: any share above 0 gets a step."""
+"""The share of a stage that is there only to precompute: any share above 0 gets a step."""
 Losses = dict[str, Tensor]
 Chooser = Callable[[NDArray[np.int64], np.random.Generator], NDArray[np.int64]]
 """For a batch's N images, K x N others."""
@@ -96,7 +96,7 @@ class Stage:
     batch_size: int
     updates: list[Update]
     on_start: Callable[[], object] | None = None
-    survey: Callable[[NDArray[np.int64]], object] | None = None
+    precompute: Callable[[NDArray[np.int64]], object] | None = None
     """Looks at the given images before the first step. Budgets allow for its time."""
     companions: Chooser | None = None
     mirror: bool = False

@@ -14,7 +14,7 @@ from unbraid.errors import UnbraidError
 from unbraid.methods import method_named
 from unbraid.methods.base import Method
 from unbraid.migrations import current_config
-from unbraid.model.library import Library
+from unbraid.model.code_bank import CodeBank
 from unbraid.settings import Settings, validate
 from unbraid.storage import (
     FORMAT_VERSION,
@@ -61,14 +61,16 @@ def find_model(path: Path) -> Path:
 
 
 def write_model(
-    folder: Path, config: ModelConfig, networks: Mapping[str, Tensor], library: Library
+    folder: Path, config: ModelConfig, networks: Mapping[str, Tensor], code_bank: CodeBank
 ) -> None:
-    write_tensors(folder / WEIGHTS, under("networks", networks) | under("kept", library.tensors()))
+    write_tensors(
+        folder / WEIGHTS, under("networks", networks) | under("kept", code_bank.tensors())
+    )
     write_text(folder / "README.md", _card(config))
     write_json(folder / CONFIG, config.model_dump(mode="json"))
 
 
-def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], Library]:
+def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], CodeBank]:
     document = read_document(folder / CONFIG)
     check_version(document, folder / CONFIG)
     if document.get("method") == "pix2vox":
@@ -94,7 +96,7 @@ def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], Library]:
         method = kind(settings, config.framing.size)
     method.load_state_dict(networks)
     samples = Codes(**{name: kept[name] for name in CODE_NAMES if name in kept})
-    return config, method, Library(samples, kept["classes"], kept["hashes"])
+    return config, method, CodeBank(samples, kept["classes"], kept["hashes"])
 
 
 def _card(config: ModelConfig) -> str:

@@ -13,42 +13,13 @@ from torch import Tensor
 from unbraid.codes import Codes
 from unbraid.console import say
 from unbraid.data.dataset import Dataset
-from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import ImagesLike, as_images
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.hardware import choose_device, place
-from unbraid.methods.base import Method
+from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, read_model
-from unbraid.model.library import Library, as_one_class
 from unbraid.model.source import reopen_data
-from unbraid.nn.layers import channels_last
-
-_PIXELS_A_BATCH = 64 * 64 * 64
-
-
-class Coder:
-    """A method's networks, run in batches on their device, from and to the CPU."""
-
-    def __init__(self, networks: Method[Any], device: torch.device) -> None:
-        self.networks, self.device = networks, device
-        self.batch_size = max(1, _PIXELS_A_BATCH // networks.size**2)
-
-    @torch.no_grad()
-    def encode(self, images: Tensor) -> Codes:
-        batches = (channels_last(part.to(self.device)) for part in images.split(self.batch_size))
-        return Codes.concatenate([self.networks.encode(part).map(Tensor.cpu) for part in batches])
-
-    def encode_set(self, images: ImageSet) -> Codes:
-        return Codes.concatenate([self.encode(batch) for batch in images.batches(self.batch_size)])
-
-    @torch.no_grad()
-    def decode(self, codes: Codes) -> Tensor:
-        images = torch.empty(len(codes), 3, self.networks.size, self.networks.size)
-        for start in range(0, len(codes), self.batch_size):
-            rows = slice(start, start + self.batch_size)
-            part = codes[rows].map(lambda code: code.to(self.device, torch.float32))
-            images[rows] = self.networks.decode(part).clamp(0, 1).cpu()
-        return images
+from unbraid.model.translation import Translator
 
 
 class Model:
@@ -56,9 +27,9 @@ class Model:
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self.config: ModelConfig
-        self.library: Library
-        self.config, networks, self.library = read_model(folder)
-        self.coder, self.device = Coder(place(networks, device), device), device
+        self.code_bank: CodeBank
+        self.config, networks, self.code_bank = read_model(folder)
+        self.translator, self.device = Translator(place(networks, device), device), device
         self.folder = folder = folder.resolve()
         in_run = folder.name == MODEL_FOLDER and (folder.parent / "metrics.jsonl").is_file()
         self.run_folder = folder.parent if in_run and (folder.parent / CONFIG).is_file() else None
@@ -83,7 +54,7 @@ class Model:
 
     @property
     def training_hashes(self) -> NDArray[np.int64]:
-        return self.library.hashes.numpy()
+        return self.code_bank.hashes.numpy()
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -100,17 +71,17 @@ class Model:
 
     def encode(self, images: ImagesLike) -> Codes:
         """`.content`, `.style` and `.label`: N x D tensors, or None where the method has none."""
-        return self.coder.encode(as_images(images, self.framing))
+        return self.translator.encode(as_images(images, self.framing))
 
     def decode(self, codes: Codes) -> Tensor:
         """Float N x 3 x H x W images in [0, 1]. A code with one row is used for every image."""
         given = {name: torch.as_tensor(code) for name, code in codes.present().items()}
-        sizes = {name: code.shape[1:] for name, code in self.library.samples.present().items()}
+        sizes = {name: code.shape[1:] for name, code in self.code_bank.samples.present().items()}
         if {name: code.shape[1:] for name, code in given.items()} != sizes:
             wanted = ", ".join(f"{name} of N x {size[0]}" for name, size in sizes.items())
             raise UnbraidError(f"These codes do not fit this model, which needs {wanted}.")
         count = _common_length({name: len(code) for name, code in given.items()}, "codes")
-        return self.coder.decode(Codes(**given).map(lambda code: code.expand(count, -1)))
+        return self.translator.decode(Codes(**given).map(lambda code: code.expand(count, -1)))
 
     def class_codes(self, name: str, count: int = 1, seed: int = 0) -> Codes:
         """A trained class's code, `count` times, with as many of its styles."""
@@ -121,7 +92,7 @@ class Model:
         if name not in self.classes:
             nearest = nearest_names(str(name), self.classes)
             raise UnbraidError(f"There is no class '{name}'. The nearest are {nearest}.")
-        return as_one_class(self.library.of_class(self.classes.index(name)), count, seed)
+        return as_one_class(self.code_bank.of_class(self.classes.index(name)), count, seed)
 
     def translate(
         self,

@@ -9,11 +9,11 @@ from torch import Tensor
 from unbraid.apps.arguments import Place, as_path
 from unbraid.apps.views import view_contents
 from unbraid.console import progress_bar, say
+from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
-from unbraid.data.turns import members
 from unbraid.errors import UnbraidError
+from unbraid.evaluation.metrics.score import Score, bootstrap
 from unbraid.hardware import choose_device
-from unbraid.metrics.score import Score, bootstrap
 from unbraid.model import Model, as_model
 from unbraid.shape.folder import load_network, open_renders
 from unbraid.shape.pix2vox import THRESHOLD, iou

@@ -11,12 +11,13 @@ from torch.nn import functional as F
 from unbraid.apps.arguments import Place, as_path
 from unbraid.apps.views import view_contents
 from unbraid.data.inputs import ImagesLike, as_images
-from unbraid.data.pictures import contact_sheet, save_picture
 from unbraid.errors import UnbraidError
 from unbraid.extras import require_extra
 from unbraid.files import atomic_write, claim_folder
 from unbraid.hardware import choose_device
 from unbraid.model import Model, as_model
+from unbraid.pictures.files import save_picture
+from unbraid.pictures.sheets import contact_sheet
 from unbraid.shape.drawing import draw
 from unbraid.shape.folder import load_network
 from unbraid.shape.pix2vox import THRESHOLD, Pix2Vox

@@ -10,11 +10,11 @@ from torch import Tensor
 from unbraid.apps.arguments import Place, as_path
 from unbraid.console import progress_bar, say
 from unbraid.data.decode import Unreadable
-from unbraid.data.found import natural
-from unbraid.data.listing import File, list_files
-from unbraid.data.pictures import to_pil
+from unbraid.data.sources.discovery import natural
+from unbraid.data.sources.listing import File, list_files
 from unbraid.errors import UnbraidError
 from unbraid.files import distinct_stems, is_vacant
+from unbraid.pictures.files import to_pil
 from unbraid.shape.drawing import draw
 from unbraid.shape.voxels import SIDE, SUFFIXES, read_voxels
 from unbraid.storage import read_tensors, write_tensors

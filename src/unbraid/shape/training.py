@@ -10,9 +10,9 @@ from torch import Tensor
 
 from unbraid.apps.arguments import Place, as_path
 from unbraid.console import say
-from unbraid.data.pictures import contact_sheet
 from unbraid.hardware import choose_device
 from unbraid.model.folder import CONFIG, WEIGHTS
+from unbraid.pictures.sheets import contact_sheet
 from unbraid.settings import flatten, nest, validate
 from unbraid.shape.drawing import draw
 from unbraid.shape.folder import METHOD, ShapeConfig, open_renders

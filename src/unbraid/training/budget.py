@@ -15,7 +15,7 @@ from unbraid.training.stepper import EAGER_STEPS, Executor, Stepper
 
 # A shared machine's speed drifts from second to second, so a long run is timed for longer.
 _TIMING_SHARE, _MOST_TIMING_SECONDS = 0.025, 20.0
-_SURVEYED = 256
+_PRECOMPUTED = 256
 
 
 def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
@@ -51,15 +51,15 @@ def seconds_per_step(
     return seconds
 
 
-def seconds_per_surveyed_image(stages: Sequence[Stage]) -> dict[str, float]:
-    """For each stage that has a survey. It spoils the method's weights."""
+def seconds_per_precomputed_image(stages: Sequence[Stage]) -> dict[str, float]:
+    """For each stage that precomputes. It spoils the method's weights."""
     seconds = {}
     for stage in stages:
-        if stage.survey is not None:
-            images, marks = np.unique(stage.epoch)[:_SURVEYED], []
+        if stage.precompute is not None:
+            images, marks = np.unique(stage.epoch)[:_PRECOMPUTED], []
             # The first call is slow. The second shows what does not grow with the images.
             for some in (images[:8], images[:8], images):
-                stage.survey(some)
+                stage.precompute(some)
                 marks.append(time.perf_counter())
             few, many = np.diff(marks)
             seconds[stage.name] = max(many - few, 0) / len(images)

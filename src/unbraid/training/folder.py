@@ -23,7 +23,7 @@ class RunFolder:
         self.path = path
         self.config = path / CONFIG
         self.checkpoint = path / "checkpoint.safetensors"
-        self.inheritance = path / "inherited.safetensors"
+        self.replay = path / "inherited.safetensors"
         self.metrics = path / "metrics.jsonl"
         self.previews = path / "previews"
         self.tensorboard = path / "tensorboard"
@@ -105,5 +105,5 @@ class RunFolder:
         """Remove a run that saved no step, so that the folder can take other settings."""
         for folder in (self.model, self.previews, self.tensorboard):
             shutil.rmtree(folder, ignore_errors=True)
-        for file in (self.checkpoint, self.inheritance, self.metrics, self.config):
+        for file in (self.checkpoint, self.replay, self.metrics, self.config):
             file.unlink(missing_ok=True)

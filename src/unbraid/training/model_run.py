@@ -7,17 +7,17 @@ from torch import Tensor
 
 from unbraid.data.dataset import Dataset
 from unbraid.data.imageset import ImageSet
-from unbraid.data.pictures import swap_grid
 from unbraid.methods import method_named
 from unbraid.methods.base import Method
 from unbraid.model import Model
+from unbraid.model.code_bank import CodeBank
 from unbraid.model.folder import ModelConfig, write_model
-from unbraid.model.library import Library
-from unbraid.model.model import Coder
+from unbraid.model.translation import Translator
+from unbraid.pictures.sheets import swap_grid
 from unbraid.training.config import Request, RunConfig
 from unbraid.training.folder import RunFolder
-from unbraid.training.inheritance import Inheritance
 from unbraid.training.memory import check_weights_fit
+from unbraid.training.replay import Replay
 from unbraid.training.state import RunState
 from unbraid.training.stepper import derive_seed
 
@@ -44,26 +44,26 @@ class ModelRun(RunState[Method[Any]]):
         config: RunConfig,
         dataset: Dataset,
         device: torch.device,
-        inheritance: Inheritance | None = None,
+        replay: Replay | None = None,
         parent: Model | None = None,
     ) -> None:
-        data = inheritance.beside(dataset.train) if inheritance else dataset.train
+        data = replay.beside(dataset.train) if replay else dataset.train
         super().__init__(folder, config, build(config, data), data, device)
-        self.inheritance, self.parent = inheritance, parent
+        self.replay, self.parent = replay, parent
         hashes = torch.tensor(dataset.train.hashes)
-        self.hashes = (torch.cat([hashes, inheritance.hashes]) if inheritance else hashes).unique()
-        self.coder = Coder(self.method, device)
+        self.hashes = (torch.cat([hashes, replay.hashes]) if replay else hashes).unique()
+        self.translator = Translator(self.method, device)
         self.network_names = list(outline(config).state_dict())
 
     def begin(self) -> None:
-        if self.parent is not None and self.inheritance is not None:
-            self.inheritance.write(self.folder.inheritance)
-            self.method.load_state_dict(self.parent.coder.networks.state_dict(), strict=False)
-            codes = self.coder.encode_set(self.data)
+        if self.parent is not None and self.replay is not None:
+            self.replay.write(self.folder.replay)
+            self.method.load_state_dict(self.parent.translator.networks.state_dict(), strict=False)
+            codes = self.translator.encode_set(self.data)
             self.method.adopt(codes.map(lambda code: code.to(self.device)))
 
     def preview(self, images: Tensor) -> Tensor:
-        return swap_grid(self.coder, images[:8], images[-6:])
+        return swap_grid(self.translator, images[:8], images[-6:])
 
     def export(self) -> None:
         config, labelled, state = self.config, self.method.needs_labels, self.method.state_dict()
@@ -76,6 +76,8 @@ class ModelRun(RunState[Method[Any]]):
             split_seed=config.data.split_seed,
         )
         finished = self.step == config.total
-        library = Library.collect(self.coder.encode_set, self.data, self.hashes, labelled, finished)
+        code_bank = CodeBank.collect(
+            self.translator.encode_set, self.data, self.hashes, labelled, finished
+        )
         networks = {name: state[name] for name in self.network_names}
-        write_model(self.folder.model, described, networks, library)
+        write_model(self.folder.model, described, networks, code_bank)

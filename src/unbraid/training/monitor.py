@@ -10,8 +10,8 @@ from rich.progress import Progress
 
 from unbraid.console import console, say
 from unbraid.data.imageset import ImageSet
-from unbraid.data.pictures import save_picture
 from unbraid.methods.stage import Stage, batches_of
+from unbraid.pictures.files import save_picture
 from unbraid.settings import flatten
 from unbraid.training.state import RunState
 from unbraid.training.stepper import StepLosses
@@ -92,7 +92,7 @@ class Monitor:
     @torch.no_grad()
     def _leakage(self, stage: Stage) -> tuple[float, float] | None:
         """OverLORD's Figure 14."""
-        from unbraid.metrics.probes import label_leakage
+        from unbraid.evaluation.metrics.probes import label_leakage
 
         data, device = self.state.data, self.state.device
         if stage.codes is None or data.labels is None:

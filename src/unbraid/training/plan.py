@@ -16,7 +16,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.hardware import place
 from unbraid.methods.base import Trainable
-from unbraid.training.budget import seconds_per_step, seconds_per_surveyed_image, split_steps
+from unbraid.training.budget import seconds_per_precomputed_image, seconds_per_step, split_steps
 from unbraid.training.config import MOST_STEPS, Request, RunConfig
 from unbraid.training.memory import check_step_fits, explained
 from unbraid.training.stepper import Executor
@@ -87,12 +87,14 @@ class Planner:
         shares, budget = self.shares, 60 * request.minutes if request.minutes else math.inf
         warm = earlier is not None or request.start_from is not None
         stages = method.stages(dict.fromkeys(shares, len(self.data)), warm)
-        surveys = seconds_per_surveyed_image(stages)
+        precomputing = seconds_per_precomputed_image(stages)
         pace = seconds_per_step(method, stages, self.data, shares, self.on, budget)
 
         def seconds(steps: int) -> float:
-            planned = method.stages(split_steps(steps, shares), warm) if surveys else []
-            looks = (surveys.get(stage.name, 0) * len(np.unique(stage.epoch)) for stage in planned)
+            planned = method.stages(split_steps(steps, shares), warm) if precomputing else []
+            looks = (
+                precomputing.get(stage.name, 0) * len(np.unique(stage.epoch)) for stage in planned
+            )
             return steps * pace + sum(looks)
 
         if request.minutes:

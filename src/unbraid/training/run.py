@@ -14,7 +14,6 @@ from unbraid.nn.pretrained import require_weights
 from unbraid.storage import same_shapes
 from unbraid.training.config import Request, RunConfig
 from unbraid.training.folder import RunFolder
-from unbraid.training.inheritance import Inheritance
 from unbraid.training.loop import run_stages, training_in
 from unbraid.training.memory import explained
 from unbraid.training.model_run import ModelRun, build, outline
@@ -29,6 +28,7 @@ from unbraid.training.options import (
 )
 from unbraid.training.plan import Planner
 from unbraid.training.ranks import Ranks
+from unbraid.training.replay import Replay
 from unbraid.training.stepper import Executor
 
 _SKIPS_NAMED = 20
@@ -58,10 +58,10 @@ def train_run(data: Path, out: Path, given: Options, device: torch.device, exten
     require_weights(request.method_settings().pretrained())
 
     with training_in(folder, stored, on):
-        inheritance = Inheritance.draw(parent, dataset.train) if parent else None
+        replay = Replay.draw(parent, dataset.train) if parent else None
         if request.start_from and not parent:
-            inheritance = Inheritance.read(folder.inheritance)
-        images = inheritance.beside(dataset.train) if inheritance else dataset.train
+            replay = Replay.read(folder.replay)
+        images = replay.beside(dataset.train) if replay else dataset.train
         shares = request.method_settings().shares()
         planner = Planner(lambda: build(request, images), shares, images, on, started)
         if stored is None:
@@ -71,7 +71,7 @@ def train_run(data: Path, out: Path, given: Options, device: torch.device, exten
             moved = {"data_path": str(data.resolve()), "data": request.data}
             config = config.model_copy(update=moved | {"runtime": request.runtime})
         with explained():
-            state = ModelRun(folder, config, dataset, device, inheritance, parent)
+            state = ModelRun(folder, config, dataset, device, replay, parent)
         shown = dataset.heldout if dataset.heldout and len(dataset.heldout) > 1 else dataset.train
         run_stages(state, on, shown)
     model = Model(folder.model, device)
@@ -92,7 +92,7 @@ def _parent(folder: RunFolder, given: Options, stored: RunConfig | None) -> Mode
 def _check_parent(parent: Model | None, request: Request) -> None:
     if parent is not None and (
         parent.method != request.method
-        or not same_shapes(parent.coder.networks.state_dict(), outline(request).state_dict())
+        or not same_shapes(parent.translator.networks.state_dict(), outline(request).state_dict())
     ):
         raise UnbraidError(
             f"--from names a {parent.method} model of {parent.framing.size} px, and these settings "

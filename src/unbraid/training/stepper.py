@@ -84,14 +84,14 @@ class Stepper:
     def begin(self, learned: Mapping[str, Tensor]) -> None:
         """Run the stage's hooks on the leader, and hand the others what they made of `learned`."""
         stage = self.stage
-        if stage.on_start is None and stage.survey is None:
+        if stage.on_start is None and stage.precompute is None:
             return
         if self.ranks.leads:
             self._seed(self.seed)
             if stage.on_start is not None:
                 stage.on_start()
-            if stage.survey is not None:
-                stage.survey(np.unique(stage.epoch))
+            if stage.precompute is not None:
+                stage.precompute(np.unique(stage.epoch))
         self.ranks.follow(list(learned.values()))
 
     def run(self, step: int) -> StepLosses:

@@ -12,8 +12,8 @@ from fastapi.staticfiles import StaticFiles
 from torch import Tensor
 
 from unbraid.apps.explorer.studio import Drawing, Studio
-from unbraid.data.pictures import png_bytes
 from unbraid.errors import UnbraidError
+from unbraid.pictures.files import png_bytes
 
 MOST_UPLOAD_MEGABYTES, MOST_IN_GRID = 64, 12
 _HEADERS = {

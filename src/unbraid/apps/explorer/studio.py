@@ -16,10 +16,10 @@ from unbraid.apps.search import directions
 from unbraid.codes import Codes
 from unbraid.data.decode import Unreadable
 from unbraid.data.imageset import ImageSet, to_float
-from unbraid.data.pictures import swap_grid
-from unbraid.data.views import read_views
+from unbraid.data.sources.subimages import read_views
 from unbraid.errors import UnbraidError
 from unbraid.model import Model
+from unbraid.pictures.sheets import swap_grid
 
 MOST_UPLOADS, DIRECTIONS, _MAP_SIDE = 256, 4, 12
 
@@ -56,7 +56,7 @@ class Studio:
         self.numbers, self.lock = itertools.count(-1, -1), threading.Lock()
         self.directions = {
             name: main_directions(code, DIRECTIONS)
-            for name, code in model.library.samples.present().items()
+            for name, code in model.code_bank.samples.present().items()
         }
         count = len(data) if data else 0
         self.shown = np.random.default_rng(0).permutation(count)[: _MAP_SIDE**2].tolist()

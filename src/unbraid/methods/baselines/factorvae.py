@@ -21,7 +21,7 @@ from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import critic
 from unbraid.settings import Weight, Width
 
-_SURVEYED = 256
+_PRECOMPUTED = 256
 
 
 class FactorVaeSettings(JointSettings):
@@ -84,8 +84,11 @@ class FactorVae(JointMethod[FactorVaeSettings]):
         # The critic's negatives are shuffled over the whole batch.
         joint = replace(super().stages(steps, warm)[0], divisible=False)
         still = Update(self._objective, Optimiser({self.generator: 0.0}))
-        some = np.random.default_rng(0).permutation(len(self.data))[:_SURVEYED]
-        return [joint, replace(joint, name="split", epoch=some, updates=[still], survey=self._rank)]
+        some = np.random.default_rng(0).permutation(len(self.data))[:_PRECOMPUTED]
+        return [
+            joint,
+            replace(joint, name="split", epoch=some, updates=[still], precompute=self._rank),
+        ]
 
     def updates(self) -> list[Update]:
         return [

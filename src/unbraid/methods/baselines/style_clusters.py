@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
-from unbraid.data.turns import members
 from unbraid.methods.stage import Batch, batches_of
 from unbraid.nn.encoders import ImageNetFeatures
 from unbraid.nn.tables import CodeTable

@@ -1,0 +1,1 @@
+"""What is known about each image, from folders, tables and file names."""

@@ -1,0 +1,1 @@
+"""Where images come from: folders, archives, containers and known data sets."""

@@ -1,0 +1,87 @@
+"""The usable images of one folder or archive, in natural order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from natsort import natsort_keygen, ns
+
+from unbraid.data.cache.pack import Pack, Row
+from unbraid.data.imageset import ImageSet
+from unbraid.data.sources.listing import File, Listing
+from unbraid.data.sources.subimages import may_hold_images
+from unbraid.errors import UnbraidError
+
+_natural = natsort_keygen(alg=ns.IGNORECASE)
+
+
+def natural(name: str) -> tuple[object, str]:
+    """A sort key under which 2.png comes before 10.png, folder by folder."""
+    return _natural(name.replace("/", "\0")), name
+
+
+class Picture(NamedTuple):
+    name: str
+    file: str
+    row: int
+    hash: int
+    source_size: tuple[int, int]
+
+
+@dataclass
+class Found:
+    pictures: list[Picture]
+    skipped: list[tuple[str, str]]
+
+
+def candidates(listing: Listing) -> list[File]:
+    """The files worth decoding. A file that the user named is tried whatever it is called."""
+    return [file for file in listing.files if listing.single or may_hold_images(file.name)]
+
+
+def gather(paths: Sequence[Path], listings: Sequence[Listing], pack: Pack) -> list[Found]:
+    """Sort a pack of the listings' candidates back into what each path gave, which is never nil."""
+    rows_of: dict[int, list[tuple[int, Row]]] = {}
+    for position, row in enumerate(pack.rows):
+        rows_of.setdefault(row.file, []).append((position, row))
+    gathered, first = [], 0
+    for path, listing in zip(paths, listings, strict=True):
+        files = candidates(listing)
+        faults, theirs, ours = list(listing.skipped), list[Picture](), list[Picture]()
+        for number, file in enumerate(files, first):
+            if number in pack.faults:
+                faults.append((file.name, pack.faults[number] if file.size else "empty"))
+            for position, row in rows_of.get(number, []):
+                name = f"{file.name}/{row.part}" if row.part else file.name
+                picture = Picture(name, file.name, position, row.hash, (row.width, row.height))
+                (ours if row.ours else theirs).append(picture)
+        first += len(files)
+        tried = {file.name for file in files}
+        faults += [(file.name, "not an image") for file in listing.files if file.name not in tried]
+        if not theirs and not ours:
+            raise UnbraidError(_nothing_found(path, listing, faults))
+        if theirs:
+            faults += [(picture.name, "made by unbraid") for picture in ours]
+        pictures = sorted(theirs or ours, key=lambda picture: natural(picture.name))
+        gathered.append(Found(pictures, faults))
+    return gathered
+
+
+def _nothing_found(path: Path, listing: Listing, faults: list[tuple[str, str]]) -> str:
+    if listing.single:
+        return f"Cannot use {path}: {faults[0][1]}. Name an image, a folder, a .zip or a .tar."
+    example = (
+        f" Skipped: {len(faults):,}, such as {faults[0][0]}: {faults[0][1]}." if faults else ""
+    )
+    return f"{path} holds no readable image.{example} Name a folder or an archive of images."
+
+
+def image_set(pack: Pack, pictures: Sequence[Picture]) -> ImageSet:
+    return ImageSet(
+        pack=pack.pixels,
+        rows=np.array([picture.row for picture in pictures], np.int64),
+        names=[picture.name for picture in pictures],
+        hashes=np.array([picture.hash for picture in pictures], np.int64),
+    )

@@ -1,0 +1,1 @@
+"""Images that we draw ourselves, for the demo and the tests."""

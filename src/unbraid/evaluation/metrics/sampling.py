@@ -1,0 +1,96 @@
+"""Choosing images and pairs, and running a model on them a few at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.codes import Autoencoder, Codes
+from unbraid.data.grouping import round_robin
+from unbraid.data.imageset import ImageSet
+from unbraid.errors import UnbraidError
+from unbraid.evaluation.metrics.score import Array
+
+
+def side(images: ImageSet) -> int:
+    return int(images.pack.shape[1])
+
+
+def batches(count: int, size: int) -> Iterator[slice]:
+    """Slices of `count` images of side `size`, each of about the same memory."""
+    step = int(np.clip(32 * 64**2 // size**2, 2, 32))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def even_sample(images: ImageSet, count: int, rng: np.random.Generator) -> Array:
+    """Up to `count` positions, in order, taken from the classes in turn."""
+    order = round_robin(rng.permutation(len(images)), images.labels)
+    return np.sort(order[:count])
+
+
+def partners(chosen: Array, kinds: Array, rng: np.random.Generator) -> Array:
+    """For each chosen position, a random one of another kind. There must be two kinds."""
+    order = np.argsort(kinds, kind="stable")
+    start = np.searchsorted(kinds[order], kinds[chosen], side="left")
+    alike = np.searchsorted(kinds[order], kinds[chosen], side="right") - start
+    drawn = rng.integers(len(kinds) - alike)
+    return order[np.where(drawn < start, drawn, drawn + alike)]
+
+
+def has_classes(images: ImageSet) -> bool:
+    return images.labels is not None and len(np.unique(images.labels)) > 1
+
+
+def unlike(images: ImageSet) -> Array:
+    """What a content and a style image must differ in: class if possible, else pixels."""
+    if images.labels is not None and has_classes(images):
+        return images.labels
+    return images.hashes if len(np.unique(images.hashes)) > 1 else np.arange(len(images))
+
+
+@torch.no_grad()
+def encode(model: Autoencoder, images: Tensor) -> Codes:
+    return model.encode(images).map(_finite)
+
+
+@torch.no_grad()
+def decode(model: Autoencoder, codes: Codes) -> Tensor:
+    return _finite(model.decode(codes)).clamp(0, 1)
+
+
+def encode_all(model: Autoencoder, images: ImageSet) -> Codes:
+    rows = np.arange(len(images))
+    return Codes.concatenate(
+        [encode(model, images.images(rows[part])) for part in batches(len(rows), side(images))]
+    )
+
+
+def translate(model: Autoencoder, content: Tensor, style: Tensor) -> Tensor:
+    return decode(model, encode(model, style).replace(content=encode(model, content).content))
+
+
+def decoded(model: Autoencoder, codes: Codes, size: int) -> Iterator[Tensor]:
+    return (decode(model, codes[part]) for part in batches(len(codes), size))
+
+
+def l1(first: Tensor, second: Tensor) -> Array:
+    """Mean absolute difference of each pair of images."""
+    # Summed in float64, or the memory layout would put a copier a hair off its floor.
+    return (first - second).abs().mean(dim=(1, 2, 3), dtype=torch.float64).float().numpy()
+
+
+def median_image(images: ImageSet, rows: Array) -> Tensor:
+    """The pixelwise median, 3 x H x W, of at most 255 evenly spaced rows."""
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 255)).astype(int)]
+    median = np.median(images.pixels(rows).numpy(), axis=0)
+    return torch.from_numpy(median).permute(2, 0, 1).float() / 255
+
+
+def _finite(values: Tensor) -> Tensor:
+    if not values.isfinite().all():
+        raise UnbraidError(
+            "The model gives values that are not finite, so it cannot be scored. "
+            "Train it again with a lower learning rate."
+        )
+    return values.float()

@@ -1,0 +1,1 @@
+"""Grids, animations and image files going out."""
