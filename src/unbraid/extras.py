@@ -6,8 +6,11 @@ from unbraid.errors import UnbraidError
 
 _MODULES = {
     "explore": ("fastapi", "uvicorn"),
+    "hdf5": ("h5py",),
     "mesh": ("skimage", "trimesh"),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
+    "pandas": ("pandas",),
+    "parquet": ("pyarrow",),
     "tensorboard": ("tensorboard",),
 }
 

@@ -28,18 +28,24 @@ _METHODS_2: dict[str, dict[str, Any]] = {
     "kin": {"style_rate": 0.0, "backdrop": False, "swaps": 0.0, "turns": 0},
     "stargan2": {"likeness_weight": 0.0},
 }
+# And for version 4, outside the method's settings.
+_GROUPS_3: dict[str, dict[str, Any]] = {"framing": {"decoder": 1}, "data": {"reader": 1}}
 _FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
 
 
 def current_config(document: dict[str, Any]) -> dict[str, Any]:
     """A run's or a model's config.json, as this version would have written it."""
     version, method = document["format_version"], document.get("method")
-    if version > 2 or not isinstance(document.get("settings"), dict):
+    if version > 3 or not isinstance(document.get("settings"), dict):
         return document
-    added = _METHODS_2.get(str(method), {})
+    added = _METHODS_2.get(str(method), {}) if version == 2 else {}
     if version == 1:
         added = _LATENT_1 | (_OVERLORD_1 if method == "overlord" else {})
-    return document | {"format_version": 3, "settings": nest(added | flatten(document["settings"]))}
+    document = document | {"settings": nest(added | flatten(document["settings"]))}
+    for group, values in _GROUPS_3.items():
+        if isinstance(document.get(group), dict):
+            document[group] = values | document[group]
+    return document | {"format_version": 4}
 
 
 def current_checkpoint(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

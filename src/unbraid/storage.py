@@ -15,7 +15,7 @@ from torch import Tensor
 from unbraid.errors import UnbraidError
 from unbraid.files import atomic_write
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MOST_BYTES = 64 << 20  # Room for a million class names.
 MOST_NESTING = 8
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pydantic import field_validator
@@ -38,6 +39,8 @@ class DataSettings(Settings):
     """The share to keep out of training."""
     split_seed: int = 0
     """Decides which images are held out."""
+    reader: Literal[1, 2] = 2
+    """The rules by which folders and tables are read. Runs from before release 0.4 keep 1."""
 
     @field_validator("holdout")
     @classmethod
@@ -78,7 +81,7 @@ def open_dataset(
     settings: DataSettings = DataSettings(),  # noqa: B008 (immutable)
 ) -> Dataset:
     path, notes = Path(path).expanduser(), list[str]()
-    with list_files(path) as listing:
+    with list_files(path, settings.reader) as listing:
         files = candidates(listing)
         tables = Tables(path, listing, notes)
         # Tables come before packing, so that a misspelt column costs no wait.
@@ -88,6 +91,8 @@ def open_dataset(
         if celeba and framing.window is None:
             framing = framing.model_copy(update={"window": layouts.CELEBA_WINDOW})
         pack = pack_files(files, framing, cache_small=bool(files))
+        framing = pack.framing
+        notes += listing.notes + pack.notes
         (found,) = gather([path], [listing], pack)
         layout = layouts.recognise(path, [picture.name for picture in found.pictures], celeba)
         if layout.title:

@@ -28,3 +28,5 @@ class Framing(Settings):
     """The colour behind transparent pixels and padding."""
     window: Window | None = None
     """Set by a known layout, such as CelebA's central 128 pixels."""
+    decoder: Literal[1, 2] = 2
+    """The rules by which files become pixels. Models from before release 0.4 keep 1."""

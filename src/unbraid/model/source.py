@@ -5,6 +5,7 @@ from pathlib import Path
 from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError
+from unbraid.migrations import current_config
 from unbraid.model.folder import CONFIG
 from unbraid.settings import validate
 from unbraid.storage import read_document
@@ -12,7 +13,7 @@ from unbraid.storage import read_document
 
 def reopen_data(run: Path, framing: Framing, fingerprint: str) -> Dataset | None:
     """The run's data with its split, or None if the data is gone."""
-    recorded = read_document(run / CONFIG)
+    recorded = current_config(read_document(run / CONFIG))
     path = Path(str(recorded.get("data_path")))
     if not path.exists():
         return None

@@ -13,6 +13,7 @@ from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError
 from unbraid.hardware import place
+from unbraid.migrations import current_config
 from unbraid.model.folder import CONFIG, WEIGHTS, find_model
 from unbraid.settings import Settings, validate
 from unbraid.shape.pix2vox import Pix2Vox, Pix2VoxSettings
@@ -43,7 +44,7 @@ def load_network(path: Path, device: torch.device) -> tuple[Pix2Vox, ShapeConfig
     check_version(document, folder / CONFIG)
     if document.get("method") != METHOD:
         raise UnbraidError(f"{path} holds no 3D network. Name the --out of `unbraid shape train`.")
-    config = validate(ShapeConfig, document, f"{folder / CONFIG} is damaged")
+    config = validate(ShapeConfig, current_config(document), f"{folder / CONFIG} is damaged")
     tensors, _ = read_tensors(folder / WEIGHTS)
     with torch.device("meta"):
         network = Pix2Vox(config.settings, config.framing.size)

@@ -53,6 +53,9 @@ class Pack:
     rows: list[Row]
     faults: dict[int, str]
     """Why a file gave no image, by its index."""
+    framing: Framing
+    """As given, with whatever was left to the data decided."""
+    notes: list[str]
 
 
 class _FilePixels:
@@ -118,7 +121,7 @@ def _packing_lock(path: Path) -> FileLock:
 def _assemble(shaped: Callable[[tuple[int, ...]], Pixels], index: bytes, framing: Framing) -> Pack:
     rows, faults = json.loads(index)
     shape = (len(rows), framing.size, framing.size, 3)
-    return Pack(shaped(shape), [Row(*row) for row in rows], dict(faults))
+    return Pack(shaped(shape), [Row(*row) for row in rows], dict(faults), framing, [])
 
 
 def _verify(path: Path) -> tuple[int, bytes] | None:

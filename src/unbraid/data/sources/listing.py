@@ -56,10 +56,14 @@ class Listing:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     single: bool = False
     """Whether the path was one plain file."""
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    """What a container says of its own images: for each column, the value for each file's name."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences that say how the files were found."""
 
 
 @contextmanager
-def list_files(path: Path) -> Iterator[Listing]:
+def list_files(path: Path, reader: int = 2) -> Iterator[Listing]:
     """The files at `path` without clutter and our own outputs, readable inside the block."""
     with ExitStack() as stack:
         try:
