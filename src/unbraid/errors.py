@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from unbraid.flags import for_caller
+
 
 class UnbraidError(Exception):
     """A problem that the user can put right. The message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
 
 
 def nearest_names(name: str, known: Iterable[str], count: int = 5) -> str:

@@ -1,30 +1,69 @@
 """Choosing the device and the precision."""
 
 import ctypes
+import os
 import platform
+import re
+import shutil
 from typing import Literal, TypeVar
 
 import torch
 from torch import nn
 
+from unbraid.console import say
 from unbraid.errors import UnbraidError
 
 Precision = Literal["auto", "fp32", "bf16"]
 Network = TypeVar("Network", bound=nn.Module)
+_OTHER_BUILD = (
+    "install a build of torch and torchvision that suits it, from pytorch.org/get-started: old "
+    "cards need the one for CUDA 12.6, whose last release is 2.14."
+)
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    available = ["cpu"]
-    if torch.backends.mps.is_available():
-        available.insert(0, "mps")
-    if torch.cuda.is_available():
-        available[:0] = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if name != "auto" and name not in available:
+    """`auto` takes the best device that works, and names a GPU that does not."""
+    faults = {} if name == "cpu" else _gpu_faults()
+    available = [gpu for gpu, fault in faults.items() if fault is None]
+    available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    if name == "auto":
+        if available[0] == "cpu" and (fault := faults.get("cuda")):
+            say(f"{fault} Until then, the CPU is used.")
+        return torch.device(available[0])
+    if name not in available:
         raise UnbraidError(
-            f"There is no device '{name}' here. Pass --device with auto or one of: "
+            faults.get(name)
+            or f"There is no device '{name}' here. Pass --device with auto or one of: "
             f"{', '.join(available)}."
         )
-    return torch.device(available[0] if name == "auto" else name)
+    return torch.device(name)
+
+
+def _gpu_faults() -> dict[str, str | None]:
+    """For each CUDA device's name, why it cannot be used, or None."""
+    if not torch.cuda.is_available():
+        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+            return {}
+        if torch.cuda.device_count():
+            cause = f"its driver does not run CUDA {torch.version.cuda}. Update the driver, or"
+        elif torch.version.cuda is None and shutil.which("nvidia-smi"):
+            cause = "this build of PyTorch has no CUDA. To use it,"
+        else:
+            return {}
+        return {"cuda": f"This machine has an NVIDIA GPU, but {cause} {_OTHER_BUILD}"}
+    faults = {f"cuda:{index}": _too_old(index) for index in range(torch.cuda.device_count())}
+    return {"cuda": faults[f"cuda:{torch.cuda.current_device()}"]} | faults
+
+
+def _too_old(index: int) -> str | None:
+    built = [int(re.sub(r"\D", "", arch)) for arch in torch.cuda.get_arch_list() if "sm_" in arch]
+    major, minor = torch.cuda.get_device_capability(index)
+    if 10 * major + minor >= min(built, default=0):
+        return None
+    return (
+        f"The GPU {torch.cuda.get_device_name(index)} (sm_{major}{minor}) is too old for this "
+        f"build of PyTorch, which needs sm_{min(built)}. To use it, {_OTHER_BUILD}"
+    )
 
 
 def place(network: Network, device: torch.device | str) -> Network:

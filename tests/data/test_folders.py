@@ -54,7 +54,7 @@ def test_loose_images_beside_classes_are_never_silent(make, load):
     data = load(make(*PETS, "cover.png"))
     assert data.skipped == [("cover.png", "no class in the folders")]
     assert any("1, such as cover.png" in note for note in data.notes)
-    with pytest.raises(UnbraidError, match="--labels none"):
+    with pytest.raises(UnbraidError, match='labels="none"'):
         load(make("a.png", "b.png", "c.png"))
 
 

@@ -60,7 +60,7 @@ def test_a_score_is_the_same_whatever_else_is_run_and_needs_no_weights(root, mon
     together = evaluate(unbraid.load(root / "b"), metrics=["quick"], samples=16)
     assert alone["transfer_l1"] == together["transfer_l1"]
     assert "mirror" in together and "mirror" not in alone
-    with pytest.raises(UnbraidError, match=r"(?s)vgg16.*inception.*dinov2.*--metrics quick"):
+    with pytest.raises(UnbraidError, match=r"(?s)vgg16.*inception.*dinov2.*metrics=.quick"):
         evaluate(root / "b")
 
 

@@ -179,7 +179,7 @@ def test_after_running_out_of_memory_the_folder_takes_a_smaller_batch(
 
     with monkeypatch.context() as patch:
         patch.setattr(ReconstructionLoss, "forward", exhausted)
-        with pytest.raises(UnbraidError, match=r"--set codes\.batch_size=4"):
+        with pytest.raises(UnbraidError, match=r"set=\[.codes\.batch_size=4"):
             train(chairs, tmp_path)
     assert train(chairs, tmp_path, set=["codes.batch_size=4"]).steps == 12
 

@@ -15,6 +15,7 @@ from unbraid.cli.evaluate import compare, evaluate
 from unbraid.cli.inference import encode, grid, translate
 from unbraid.cli.training import demo, inspect, train
 from unbraid.errors import UnbraidError
+from unbraid.flags import on_command_line
 from unbraid.version import __version__
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ def _root(
 
 def _with_messages(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
+    @on_command_line()
     def run(**options: Any) -> None:
         try:
             command(**options)
