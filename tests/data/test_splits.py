@@ -57,3 +57,17 @@ def test_impossible_holdouts(make, load):
         DataSettings(holdout=20)
     with pytest.raises(UnbraidError, match="too few"):
         load(make("a.png"), holdout=0.5)
+
+
+def test_a_few_images_are_set_aside_where_nothing_is_held_out(make, load):
+    counts = {"a": 40, "b": 9, "c": 1}
+    data = make(*(f"{pet}/{n}.png" for pet, count in counts.items() for n in range(count)))
+    plain, judged = load(data), load(data, aside=32)
+    assert plain.aside is None and judged.heldout is None
+    assert sorted(np.bincount(judged.aside.labels)) == [2, 3]
+    assert sorted(judged.train.names + judged.aside.names) == sorted(plain.train.names)
+    assert (judged.fingerprint, len(judged.everything)) == (plain.fingerprint, 50)
+    assert any("set aside" in note for note in judged.notes)
+    assert len(load(data, aside=2).aside) == 2
+    assert load(data, aside=32, holdout=0.1).aside is None
+    assert load(make(*(f"{n}/1.png" for n in range(20)), root="singles"), aside=32).aside is None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from unbraid.data.cache.pack import pack_files
 from unbraid.data.framing import Framing
@@ -23,7 +23,9 @@ from unbraid.data.splits import (
     duplicates_across,
     hold_out_groups,
     hold_out_shares,
+    set_aside,
 )
+from unbraid.data.twins import signatures, twin_groups
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.settings import Settings
 
@@ -39,6 +41,8 @@ class DataSettings(Settings):
     """The share to keep out of training."""
     split_seed: int = 0
     """Decides which images are held out."""
+    aside: int = Field(default=0, ge=0)
+    """Where nothing is held out, at most this many images are kept back to judge the model by."""
     reader: Literal[1, 2] = 2
     """The rules by which folders and tables are read. Runs from before release 0.4 keep 1."""
 
@@ -73,6 +77,8 @@ class Dataset:
     """The name of each file left out, and the reason."""
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     """How many images had each width and height before framing."""
+    aside: ImageSet | None = None
+    """Where nothing is held out, a few images taken out of `train` to judge the model by."""
 
 
 def open_dataset(
@@ -114,6 +120,8 @@ def open_dataset(
     whole = image_set(pack, pictures)
     short_names = dict(zip(kept, without_wrappers([pictures[i].name for i in kept]), strict=True))
     train, heldout = _split(kept, whole, short_names, truth, settings, notes)
+    aside = [] if heldout else _aside(train, whole, short_names, truth, settings, notes)
+    train = sorted(set(train) - set(aside))
 
     digest = hashlib.sha256()
     for index, name in short_names.items():
@@ -130,6 +138,7 @@ def open_dataset(
         notes=notes,
         skipped=sorted(skipped, key=lambda item: natural(item[0])),
         sizes=Counter(pictures[index].source_size for index in kept),
+        aside=_with_truth(whole, aside, truth, classes) if aside else None,
     )
     notes += _cautions(dataset)
     return dataset
@@ -252,6 +261,24 @@ def _split(
         )
     notes.append(f"Held out {len(heldout):,} images with split seed {seed}: {how}.")
     return indices[~chosen].tolist(), heldout
+
+
+def _aside(
+    train: list[int],
+    whole: ImageSet,
+    names: dict[int, str],
+    truth: Truth,
+    settings: DataSettings,
+    notes: list[str],
+) -> list[int]:
+    if not (most := min(settings.aside, len(train) // 10)):
+        return []
+    units = [pair or names[i] for pair, i in zip(_pick(truth.pairs, train), train, strict=True)]
+    twins = twin_groups(signatures(whole.subset(train))).tolist()
+    chosen = set_aside(units, twins, _pick(truth.labels, train), most, settings.split_seed)
+    if chosen.any():
+        notes.append(f"Images set aside to judge the model by, and not trained on: {chosen.sum()}.")
+    return np.array(train)[chosen].tolist()
 
 
 def _with_truth(

@@ -1,6 +1,7 @@
 """Choosing the images to hold out. The choice follows the names and the seed, nothing else."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
@@ -31,12 +32,46 @@ def hold_out_groups(groups: Sequence[str], share: float, seed: int) -> NDArray[n
 
 def hold_out_shares(
     units: Sequence[str],
-    hashes: Sequence[int],
+    twins: Sequence[int],
     classes: Sequence[Hashable],
     share: float,
     seed: int,
 ) -> NDArray[np.bool_]:
-    """Which images make a share of each class. Those of one unit or hash stay together."""
+    """Which images make a share of each class. Those of one unit, and twins, stay together."""
+    merged = _merged(units, twins)
+    by_class: dict[Hashable, set[str]] = {}
+    for unit, label in dict(zip(merged[::-1], classes[::-1], strict=True)).items():
+        by_class.setdefault(label, set()).add(unit)
+    held = set().union(*(_draw(members, share, seed) for members in by_class.values()))
+    return np.array([unit in held for unit in merged], bool)
+
+
+def set_aside(
+    units: Sequence[str], twins: Sequence[int], classes: Sequence[Hashable], most: int, seed: int
+) -> NDArray[np.bool_]:
+    """At most `most` images, from the classes in turn. Each class keeps at least half."""
+    members: dict[str, list[int]] = {}
+    for row, unit in enumerate(_merged(units, twins)):
+        members.setdefault(unit, []).append(row)
+    seen, turn = Counter[Hashable](), {}
+    for unit in _ranked(members, seed):
+        seen[label := classes[members[unit][0]]] += 1
+        turn[unit] = seen[label]
+    spare = {label: count // 2 for label, count in Counter(classes).items()}
+    chosen = np.zeros(len(units), bool)
+    for unit in sorted(turn, key=turn.__getitem__):
+        rows = members[unit]
+        if len(rows) > most:
+            continue
+        wanted = Counter(classes[row] for row in rows)
+        if all(count <= spare[label] for label, count in wanted.items()):
+            spare |= {label: spare[label] - count for label, count in wanted.items()}
+            chosen[rows], most = True, most - len(rows)
+    return chosen
+
+
+def _merged(units: Sequence[str], twins: Sequence[int]) -> list[str]:
+    """Each image's unit, where units that share a twin have become one."""
     leader = {unit: unit for unit in units}
 
     def find(unit: str) -> str:
@@ -46,17 +81,17 @@ def hold_out_shares(
         return unit
 
     first_with: dict[int, str] = {}
-    for unit, digest in zip(units, hashes, strict=True):
-        leader[find(unit)] = find(first_with.setdefault(digest, unit))
-    merged = [find(unit) for unit in units]
-    by_class: dict[Hashable, set[str]] = {}
-    for unit, label in dict(zip(merged[::-1], classes[::-1], strict=True)).items():
-        by_class.setdefault(label, set()).add(unit)
-    held = set().union(*(_draw(members, share, seed) for members in by_class.values()))
-    return np.array([unit in held for unit in merged], bool)
+    for unit, twin in zip(units, twins, strict=True):
+        leader[find(unit)] = find(first_with.setdefault(twin, unit))
+    return [find(unit) for unit in units]
 
 
 def _draw(names: Iterable[str], share: float, seed: int) -> set[str]:
-    """At least one name, but never all. Ranked by hash, which no library's update can change."""
-    ranked = sorted(names, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
+    """At least one name, but never all."""
+    ranked = _ranked(names, seed)
     return set(ranked[: min(max(1, round(share * len(ranked))), len(ranked) - 1)])
+
+
+def _ranked(names: Iterable[str], seed: int) -> list[str]:
+    """Shuffled by hash, which no library's update can change."""
+    return sorted(names, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
