@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 import torch
 from torch import Tensor
 
+CodeName: TypeAlias = Literal["content", "style", "label"]
+AppearanceName: TypeAlias = Literal["style", "label"]
+CodeChoice: TypeAlias = CodeName | Literal["object"]
+"""`object` stands for all codes but content."""
 CODE_NAMES = ("content", "style", "label")
 
 

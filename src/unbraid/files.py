@@ -1,30 +1,57 @@
 """Writing files so that a crash or a mistake loses nothing."""
 
+import mimetypes
 import os
 import re
+import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import TypeAlias
 
 from unbraid.errors import UnbraidError
+
+AnyPath: TypeAlias = str | os.PathLike[str]
 
 # A folder that holds this file is an output of ours, and is never read as data.
 OUTPUT_MARKER = ".unbraid"
 # Written into every PNG of ours, so that one saved among the data is not taken for data.
 PNG_SIGNATURE = ("Software", "unbraid")
 _LONGEST_STEM = 100  # Bytes. Two of them must fit in a file name.
+_RETRY_SECONDS = (0.05, 0.1, 0.2, 0.4, 0.8)
+# Well known, but not in the table of media types of every Python.
+_FILE_SUFFIXES = """
+    apng avif dds dng exr hdr heic heif icns j2k jfif jp2 jxl pcx psd qoi raw cr2 nef arw tga webp
+    3gp flv m2ts m4v mkv mts ogv vob wmv flac m4a ogg wma
+    7z bz2 dmg gz iso jar lz4 rar tbz2 tgz txz whl xz zst
+    arrow ckpt db feather h5 hdf5 joblib jsonl lmdb mat ndjson npy npz onnx parquet pb pickle pkl
+    pt pth safetensors sqlite tflite tfrecord
+    binvox fbx glb gltf obj ply stl
+    cfg docx epub ini ipynb log markdown md odp ods odt pptx rst rtf toml xlsx yaml yml
+"""
+
+
+def as_path(path: AnyPath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise UnbraidError(f"A {type(path).__name__} is not a path. Give a str or a Path.")
+    return Path(path).expanduser()
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write to, which replaces `path` once it is whole and on disk."""
+def atomic_write(path: Path, flush: bool = True) -> Iterator[Path]:
+    """Yield a hidden path to write to, which replaces `path` once it is whole.
+
+    `flush` waits until it is on disk, so that it also survives a power cut.
+    """
     partial = path.with_name(f".partial-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
+        if flush:
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+        replace(partial, path)
     except OSError as error:
         raise UnbraidError(
             f"Cannot write {path}: {error.strerror or error}. What was there before is unchanged. "
@@ -33,6 +60,41 @@ def atomic_write(path: Path) -> Iterator[Path]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename a file or folder. Windows refuses while a viewer or a virus scanner holds either."""
+    for pause in (*_RETRY_SECONDS, None):
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if sys.platform != "win32":
+                raise
+            if pause is None:
+                raise UnbraidError(
+                    f"Cannot replace {target}: another program has it open, or it is read-only. "
+                    "It is unchanged. Close that program, then run the command again."
+                ) from error
+            time.sleep(pause)
+
+
+def has_file_suffix(path: Path) -> bool:
+    """Whether the name ends as a well-known kind of file does. `run.2` and `run.a` do not."""
+    suffix, (common, standard) = path.suffix.lower(), mimetypes.MimeTypes().types_map
+    return len(suffix) > 2 and (suffix in common | standard or suffix[1:] in _FILE_SUFFIXES.split())
+
+
+def require_folder_name(path: Path) -> None:
+    """Refuse to make a folder where the user expects a file, as with `--out clip.mp4`."""
+    if path.is_dir():
+        return
+    if path.exists():
+        raise UnbraidError(f"{path} is a file. Name a folder.")
+    if has_file_suffix(path):
+        raise UnbraidError(
+            f"This command cannot write a {path.suffix} file. Name a folder, without that ending."
+        )
 
 
 def refuse_overwrite(path: Path, force: bool) -> None:

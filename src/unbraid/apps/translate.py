@@ -24,7 +24,7 @@ from unbraid.files import (
 )
 from unbraid.model import Model
 from unbraid.model.code_bank import as_one_class
-from unbraid.model.model import recombine
+from unbraid.model.translation import Encoded
 from unbraid.pictures.files import png_bytes, save_animation, save_picture
 
 MOST_TRANSLATIONS, MOST_GIF_PIXELS = 10_000_000, 2 * 10**9
@@ -51,7 +51,7 @@ def translate_files(
             "Without a style code to vary, all samples would be the same picture. Drop --samples, "
             "or use an overlord model and take its style too."
         )
-    recombine(targets[0], targets[0], only, strength)  # Fails before anything is written.
+    model.translator.shares(targets, only, strength)  # Fails before anything is written.
     contents = open_images(content, model.framing)
     count = len(contents) * len(targets)
     if count > MOST_TRANSLATIONS:
@@ -115,7 +115,9 @@ def _translations(
             own = model.encode(images)
             for pairs in torch.arange(len(own) * len(targets)).split(batch_size):
                 sources, styles = own[pairs // len(targets)], targets[pairs % len(targets)]
-                yield from model.decode(recombine(sources, styles, only, strength))
+                yield from model.translator.translate(
+                    Encoded(sources), Encoded(styles), only=only, strength=strength
+                )
                 bar.advance(task, len(pairs))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from unbraid.codes import Autoencoder
 from unbraid.data.labels.pairs import find_pairs
 from unbraid.evaluation.external import score_translations
 from unbraid.evaluation.ground_truth import PathLike, count_trained_on, open_source
@@ -79,7 +78,7 @@ def _overlap(model: Model, eval_set: EvaluationSet, trained_on: int) -> list[str
     return []
 
 
-def _swap_grid(model: Autoencoder, eval_set: EvaluationSet) -> Gallery:
+def _swap_grid(model: Model, eval_set: EvaluationSet) -> Gallery:
     content, style = (eval_set.pool.images(rows) for rows in eval_set.pairs("grid", 8))
     grid = swap_grid(model, content, style[:6])
     return Gallery(

@@ -1,5 +1,9 @@
-"""Running a method's networks."""
+"""The one place where codes of different pictures are put together and drawn."""
 
+import math
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -7,17 +11,44 @@ from torch import Tensor
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
+from unbraid.errors import UnbraidError, nearest_names
 from unbraid.methods.base import Method
+from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.nn.layers import channels_last
 
 _PIXELS_A_BATCH = 64 * 64 * 64
 
 
-class Translator:
-    """A method's networks, run in batches on their device, from and to the CPU."""
+@dataclass(frozen=True)
+class Encoded:
+    """Pictures with their codes, so that one which is used many times is encoded once."""
 
-    def __init__(self, networks: Method[Any], device: torch.device) -> None:
+    codes: Codes
+    images: Tensor | None = None
+    """None where the codes are no one picture's, as a class's are."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | list[int] | Tensor) -> "Encoded":
+        return Encoded(self.codes[rows], None if self.images is None else self.images[rows])
+
+
+class Translator:
+    """A method's networks, run in batches on their device, from and to the CPU.
+
+    Wherever rows are paired, a single row goes with every row of the other side.
+    """
+
+    def __init__(
+        self,
+        networks: Method[Any],
+        device: torch.device,
+        classes: tuple[str, ...] = (),
+        code_bank: CodeBank | None = None,
+    ) -> None:
         self.networks, self.device = networks, device
+        self.classes, self.code_bank = classes, code_bank
         self.batch_size = max(1, _PIXELS_A_BATCH // networks.size**2)
 
     @torch.no_grad()
@@ -25,14 +56,96 @@ class Translator:
         batches = (channels_last(part.to(self.device)) for part in images.split(self.batch_size))
         return Codes.concatenate([self.networks.encode(part).map(Tensor.cpu) for part in batches])
 
+    def encode_batches(self, images: ImageSet) -> Iterator[Codes]:
+        return map(self.encode, images.batches(self.batch_size))
+
     def encode_set(self, images: ImageSet) -> Codes:
-        return Codes.concatenate([self.encode(batch) for batch in images.batches(self.batch_size)])
+        return Codes.concatenate(list(self.encode_batches(images)))
 
     @torch.no_grad()
     def decode(self, codes: Codes) -> Tensor:
+        codes = _in_full(codes)
         images = torch.empty(len(codes), 3, self.networks.size, self.networks.size)
         for start in range(0, len(codes), self.batch_size):
             rows = slice(start, start + self.batch_size)
             part = codes[rows].map(lambda code: code.to(self.device, torch.float32))
             images[rows] = self.networks.decode(part).clamp(0, 1).cpu()
         return images
+
+    def read(self, images: Tensor | Encoded) -> Encoded:
+        return images if isinstance(images, Encoded) else Encoded(self.encode(images), images)
+
+    def class_codes(self, name: str, count: int = 1, seed: int = 0) -> Codes:
+        """A trained class's code, `count` times, with as many of its styles."""
+        if not self.classes or self.code_bank is None:
+            raise UnbraidError(
+                f"This {self.networks.name} model was trained without classes. "
+                "Give a style image instead."
+            )
+        if count < 1 or seed < 0:
+            raise UnbraidError("Ask for one or more samples of a class, with a seed of 0 or more.")
+        number = self.classes.index(self.class_named(name))
+        return as_one_class(self.code_bank.of_class(number), count, seed)
+
+    def class_named(self, name: str) -> str:
+        """The class as the model spells it: macOS stores an accent apart from its letter."""
+        if name in self.classes:
+            return name
+        composed = unicodedata.normalize("NFC", str(name))
+        for known in self.classes:
+            if unicodedata.normalize("NFC", known) == composed:
+                return known
+        nearest = nearest_names(composed, self.classes)
+        raise UnbraidError(f"There is no class '{name}'. The nearest are {nearest}.")
+
+    def translate(
+        self,
+        content: Tensor | Encoded,
+        style: Tensor | Encoded,
+        *,
+        only: str | None = None,
+        strength: float = 1.0,
+    ) -> Tensor:
+        """Keep `content`'s content, and move its other codes, or `only` one, to `style`'s."""
+        content, style = self.read(content), self.read(style)
+        _common_length({"content": len(content), "style": len(style)}, "images")
+        return self.blend(content, style, self.shares(style.codes, only, strength))
+
+    def translate_all(self, content: Tensor | Encoded, style: Tensor | Encoded) -> Tensor:
+        """Every content in every style, as styles x contents x 3 x H x W."""
+        content, style = self.read(content), self.read(style)
+        return torch.stack([self.translate(content, style[[row]]) for row in range(len(style))])
+
+    def blend(self, start: Encoded, end: Encoded, shares: Mapping[str, float | Tensor]) -> Tensor:
+        """Draw `start` with each named code moved that share of the way to `end`'s.
+
+        A share is one number, or N x 1. Every translation, view and walk is drawn here.
+        """
+        own, other = start.codes.present(), end.codes.present()
+        moved = {name: own[name].lerp(other[name], share) for name, share in shares.items()}
+        return self.decode(start.codes.replace(**moved))
+
+    @staticmethod
+    def shares(codes: Codes, only: str | None, strength: float) -> dict[str, float]:
+        """How far a translation moves each code."""
+        movable = [name for name in codes.present() if name != "content"]
+        if only is not None and only not in movable:
+            raise UnbraidError(
+                f"This model has no {only} code to take. It has: {', '.join(movable)}."
+            )
+        if not math.isfinite(strength):
+            raise UnbraidError(f"The strength is {strength}. Give a number, such as 0.5.")
+        return dict.fromkeys([only] if only else movable, strength)
+
+
+def _in_full(codes: Codes) -> Codes:
+    count = _common_length({name: len(code) for name, code in codes.present().items()}, "codes")
+    return codes.map(lambda code: code.expand(count, -1))
+
+
+def _common_length(lengths: dict[str, int], what: str) -> int:
+    many = set(lengths.values()) - {1}
+    if len(many) > 1:
+        counts = " and ".join(f"{length} {name}" for name, length in lengths.items())
+        raise UnbraidError(f"Cannot pair {counts} {what}. Give equally many, or a single one.")
+    return many.pop() if many else 1

@@ -1,43 +1,112 @@
-"""Images going out, as files."""
+"""Images going out, as files. The suffix decides the format."""
 
 import io
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 from torch import Tensor
 
 from unbraid.data.imageset import to_bytes
+from unbraid.errors import UnbraidError
 from unbraid.files import PNG_SIGNATURE, atomic_write
+
+
+class _Format(NamedTuple):
+    name: str
+    longest_side: int
+    most_animated_pixels: int = 0
+    """Pillow holds all frames in memory."""
+
+
+_FORMATS = {
+    ".png": _Format("PNG", 2**31 - 1),
+    ".jpg": _Format("JPEG", 65_500),
+    ".jpeg": _Format("JPEG", 65_500),
+    ".webp": _Format("WebP", 16_383, 5 * 10**8),
+    ".gif": _Format("GIF", 65_535, 2 * 10**9),
+}
+PICTURE_SUFFIXES = tuple(_FORMATS)
+_FRAME_MILLISECONDS = 120
 
 
 def to_pil(image: Tensor) -> Image.Image:
     return Image.fromarray(to_bytes(image[None])[0].numpy())
 
 
-def png_bytes(image: Tensor) -> bytes:
-    info, buffer = PngImagePlugin.PngInfo(), io.BytesIO()
-    info.add_text(*PNG_SIGNATURE)
-    to_pil(image).save(buffer, format="PNG", pnginfo=info)
+def animates(path: Path) -> bool:
+    return _FORMATS[path.suffix.lower()].most_animated_pixels > 0
+
+
+def check_size(path: Path, width: int, height: int, frames: int = 1) -> None:
+    """Refuse what the format cannot hold. Call it before long work."""
+    name, longest_side, most_pixels = _FORMATS[path.suffix.lower()]
+    if max(width, height) > longest_side:
+        raise UnbraidError(
+            f"{path} would be {width:,} x {height:,} pixels, and a {name} is at most "
+            f"{longest_side:,} on a side. Ask for fewer images, or write PNG."
+        )
+    if frames > 1 and frames * width * height > most_pixels:
+        raise UnbraidError(
+            f"{frames:,} frames of {width:,} x {height:,} pixels are too many for a {name}, whose "
+            f"limit here is {most_pixels:,} pixels. Ask for fewer images, or write PNG."
+        )
+
+
+def png_bytes(image: Tensor, **texts: str) -> bytes:
+    buffer = io.BytesIO()
+    to_pil(image).save(buffer, **_options(".png", **texts))
     return buffer.getvalue()
 
 
 def save_picture(image: Tensor, path: Path) -> None:
-    """Write a 3 x H x W image as a PNG file."""
+    """Write a 3 x H x W image."""
+    check_size(path, image.shape[2], image.shape[1])
     with atomic_write(path) as partial:
-        partial.write_bytes(png_bytes(image))
+        to_pil(image).save(partial, **_options(path.suffix))
 
 
-def save_animation(frames: Iterable[Tensor], path: Path, milliseconds: int = 120) -> None:
-    """Write 3 x H x W frames as a looping GIF file."""
+def save_animation(frames: Iterable[Tensor], path: Path) -> None:
+    """Write 3 x H x W frames as a looping GIF or WebP."""
     pictures = map(to_pil, frames)
+    first = next(pictures)
+    check_size(path, *first.size)
     with atomic_write(path) as partial:
-        next(pictures).save(
+        first.save(
             partial,
-            format="GIF",
             save_all=True,
             append_images=pictures,
-            duration=milliseconds,
+            duration=_FRAME_MILLISECONDS,
             loop=0,
-            comment=PNG_SIGNATURE[1],
+            **_options(path.suffix),
         )
+
+
+def is_signed(path: Path) -> bool:
+    """Whether the file is a picture that we wrote."""
+    key, name = PNG_SIGNATURE
+    try:
+        with Image.open(path, formats=[kind.name for kind in _FORMATS.values()]) as picture:
+            if picture.format == "PNG":
+                return picture.info.get(key) == name
+            software = picture.getexif().get(ExifTags.Base.Software)
+            return software == name or picture.info.get("comment") == name.encode()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return False
+
+
+def _options(suffix: str, **texts: str) -> dict[str, Any]:
+    """Pillow's, with the signature by which a picture of ours is never taken for data."""
+    info, exif = PngImagePlugin.PngInfo(), Image.Exif()
+    for key, text in (PNG_SIGNATURE, *texts.items()):
+        info.add_text(key, text)
+    exif[ExifTags.Base.Software] = PNG_SIGNATURE[1]
+    options: dict[str, dict[str, Any]] = {
+        "PNG": {"pnginfo": info},
+        "JPEG": {"exif": exif, "quality": 95, "subsampling": "4:4:4"},
+        "WebP": {"exif": exif, "lossless": True},
+        "GIF": {"comment": PNG_SIGNATURE[1]},
+    }
+    name = _FORMATS[suffix.lower()].name
+    return {"format": name, **options[name]}
