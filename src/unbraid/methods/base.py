@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -63,6 +64,14 @@ class Method(Trainable, Generic[S]):
         self.settings = settings
         self.size = size
 
+    @classmethod
+    def restored(cls, settings: S, size: int, tensors: Mapping[str, Tensor]) -> Self:
+        """The inference networks from their stored tensors. It downloads nothing."""
+        with torch.random.fork_rng(devices=[]):
+            method = cls(settings, size)
+        method.load_state_dict(tensors)
+        return method
+
     @abstractmethod
     def encode(self, images: Tensor) -> Codes: ...
 
@@ -96,3 +105,14 @@ def method_named(name: object) -> type[Method[Any]]:
     if not isinstance(name, str) or name not in METHODS:
         raise UnbraidError(f"There is no method {name!r:.60}. Choose from: {', '.join(METHODS)}.")
     return METHODS[name]
+
+
+def method_of(settings: object) -> tuple[str, dict[str, Any]]:
+    """The name of the method that `settings` are for, and the dotted changes that they give."""
+    for name, method in METHODS.items():
+        if isinstance(settings, MethodSettings) and type(settings) is method.settings_type:
+            return name, settings.changes()
+    raise UnbraidError(
+        "The method must be a name, such as 'lord', or one method's settings, such as "
+        f"unbraid.LordSettings(content_size=16). It is a {type(settings).__name__}."
+    )

@@ -56,7 +56,32 @@ class Transform(Settings):
         # Not `affine_grid`: its matrix product would run in bf16, a quarter of a pixel off.
         x = (2 * torch.arange(size, device=images.device) + 1) / size - 1
         x, y = sign * x, x[:, None]
-        grid = [cos * x - sin * y + across, sin * x + cos * y + down]
-        return F.grid_sample(
-            images, torch.stack(grid, dim=3), padding_mode="reflection", align_corners=False
-        )
+        grid = torch.stack([cos * x - sin * y + across, sin * x + cos * y + down], dim=3)
+        if images.requires_grad:  # Before torch 2.13, MPS cannot differentiate `grid_sample`.
+            return sample(images, grid, whole_pixels=self.crop == 1 and not self.rotation)
+        return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+
+def sample(images: Tensor, grid: Tensor, whole_pixels: bool = False) -> Tensor:
+    """Bilinear `grid_sample` with reflection, by indexing."""
+    height, width = images.shape[2:]
+    x = ((grid[:, None, ..., 0] + 1) * width - 1) / 2
+    y = ((grid[:, None, ..., 1] + 1) * height - 1) / 2
+
+    def pixels(rows: Tensor, columns: Tensor) -> Tensor:
+        places = (_reflected(rows, height) * width + _reflected(columns, width)).long()
+        places = places.flatten(2).expand(-1, images.shape[1], -1)
+        return images.flatten(2).gather(2, places).unflatten(2, grid.shape[1:3])
+
+    if whole_pixels:
+        return pixels(y.round(), x.round())
+    left, top = x.floor(), y.floor()
+    upper, lower = (
+        pixels(row, left).lerp(pixels(row, left + 1), x - left) for row in (top, top + 1)
+    )
+    return upper.lerp(lower, y - top)
+
+
+def _reflected(places: Tensor, side: int) -> Tensor:
+    places = places % (2 * side)
+    return torch.minimum(places, 2 * side - 1 - places)

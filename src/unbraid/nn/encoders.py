@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unbraid.nn.layers import SLOPE, channels_last, doublings, he, level_widths, perceptron
+from unbraid.nn.layers import SLOPE, Conv, channels_last, doublings, he, level_widths, perceptron
 from unbraid.nn.pretrained import RESNET18
 from unbraid.nn.resnet import ResNet18
 from unbraid.settings import Settings, Widths
@@ -105,7 +105,7 @@ def _finish(layers: Sequence[nn.Module], *sizes: int) -> tuple[nn.Module, int]:
 def _strided(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
     widths = level_widths(settings.widths, doublings(size) + settings.full_resolution)
     stem = [nn.Conv2d(3, widths[0], 7, padding=3)] if settings.full_resolution else []
-    halvings = [nn.Conv2d(*pair, 4, 2, 1) for pair in pairwise(widths if stem else [3, *widths])]
+    halvings = [Conv(*pair, 4, 2, 1) for pair in pairwise(widths if stem else [3, *widths])]
     side = size >> doublings(size)
     layers = [Centre(), *_activated(*stem, *halvings)]
     return _finish(layers, widths[-1] * side**2, *settings.hidden)

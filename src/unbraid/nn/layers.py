@@ -53,6 +53,37 @@ def per_channel(values: Tensor, like: Tensor) -> Tensor:
     return values[:, :, None, None].to(like.dtype)
 
 
+def convolve(
+    features: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: int
+) -> Tensor:
+    """`conv2d` for maps that may have shrunk to one pixel across.
+
+    A stride over a single pixel changes nothing, but in bf16 a CPU then leaves parts of the
+    weights' gradient unwritten, so that they hold whatever was in memory.
+    """
+    strides = [stride if side > 1 else 1 for side in features.shape[2:]]
+    return F.conv2d(features, weight, bias, strides, padding)
+
+
+class Conv(nn.Conv2d):
+    """A convolution through `convolve`. Use it wherever there is a stride."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return convolve(features, self.weight, self.bias, self.stride[0], int(self.padding[0]))
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """On Apple's MPS, channels-last maps give wrong gradients, so there both are laid out anew."""
+
+    plain_on = "mps"
+
+    def forward(self, features: Tensor) -> Tensor:
+        if features.device.type != self.plain_on:
+            return super().forward(features)
+        # Passing through one dimension makes the gradient contiguous too.
+        return super().forward(features.contiguous()).flatten().view_as(features)
+
+
 def every_other(features: Tensor) -> Tensor:
     """The stride of a 1x1 convolution, taken before it.
 

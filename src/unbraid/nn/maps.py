@@ -11,6 +11,7 @@ from unbraid.nn.adain import UpsamplingHead
 from unbraid.nn.layers import (
     SLOPE,
     AdaIN,
+    Conv,
     UpConv,
     channels_last,
     doublings,
@@ -45,7 +46,7 @@ class MapEncoder(nn.Module):
         super().__init__()
         widths, self.normalise = [3, *settings.levels(size)[::-1]], normalise
         self.halvings = nn.ModuleList(
-            he(nn.Conv2d(*pair, 3, 2, 1, bias=not normalise)) for pair in pairwise(widths)
+            he(Conv(*pair, 3, 2, 1, bias=not normalise)) for pair in pairwise(widths)
         )
         self.head = nn.Conv2d(widths[-1], settings.channels, 3, padding=1, bias=not normalise)
 

@@ -6,27 +6,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unbraid.nn.layers import every_other
+from unbraid.nn.layers import BatchNorm, Conv, every_other
 from unbraid.nn.pretrained import IMAGENET_MEAN, IMAGENET_STD, RESNET18, load_weights
 
 
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv1 = Conv(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = BatchNorm(outputs)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(outputs)
+        self.bn2 = BatchNorm(outputs)
         self.downsample: nn.Module | None = None
         if stride > 1:
             shortcut = nn.Conv2d(inputs, outputs, 1, bias=False)
-            self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
+            self.downsample = nn.Sequential(shortcut, BatchNorm(outputs))
 
     def forward(self, features: Tensor) -> Tensor:
-        # A stride over a single pixel changes nothing, but gives garbage gradients in a CPU's bf16.
-        first, stride = self.conv1, self.conv1.stride if features.shape[-1] > 1 else 1
-        change = F.conv2d(features, first.weight, first.bias, stride, padding=1)
-        change = self.bn2(self.conv2(F.relu(self.bn1(change), inplace=True)))
+        change = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(features)), inplace=True)))
         if self.downsample is not None:
             features = self.downsample(every_other(features))
         return F.relu(change + features, inplace=True)
@@ -46,8 +43,8 @@ class ResNet18(nn.Module):
             "deviation", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False
         )
         self.widths = [width, *(width << stage for stage in range(stages))]
-        self.conv1 = nn.Conv2d(3, width, 7, 2, 3, bias=False)
-        self.bn1 = nn.BatchNorm2d(width)
+        self.conv1 = Conv(3, width, 7, 2, 3, bias=False)
+        self.bn1 = BatchNorm(width)
         for stage in range(1, stages + 1):
             inputs, outputs = self.widths[stage - 1 : stage + 1]
             first = Block(inputs, outputs, stride=1 if stage == 1 else 2)

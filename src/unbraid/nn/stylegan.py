@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from unbraid.nn.layers import (
     SLOPE,
     channels_last,
+    convolve,
     doublings,
     every_other,
     level_widths,
@@ -35,7 +36,7 @@ class Equalised(nn.Module):
         if weight.ndim == 2:
             return F.linear(features, weight, self.bias)
         padding = weight.shape[-1] // 2 if padding is None else padding
-        return F.conv2d(features, weight, self.bias, stride, padding)
+        return convolve(features, weight, self.bias, stride, padding)
 
 
 class Blur(nn.Module):
