@@ -38,6 +38,14 @@ def as_path(path: AnyPath) -> Path:
     return Path(path).expanduser()
 
 
+def as_paths(given: object) -> list[Path] | None:
+    """A path or a list of paths as a list. None for anything else."""
+    items = given if isinstance(given, list | tuple) else [given]
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return [as_path(item) for item in items]
+    return None
+
+
 @contextmanager
 def atomic_write(path: Path, flush: bool = True) -> Iterator[Path]:
     """Yield a hidden path to write to, which replaces `path` once it is whole.

@@ -10,6 +10,7 @@ import torch
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet, to_float
 from unbraid.data.synthetic.chairs import render_chairs
+from unbraid.model.translation import Translator
 
 SIZE = 32
 AZIMUTHS = tuple(range(0, 360, 45))
@@ -37,7 +38,16 @@ def chairs(first=0, count=6):
     return image_set(pixels, identities, poses=np.array(azimuths).astype(str))
 
 
-class Oracle:
+class StandIn(Translator):
+    """Translates as a model does, by an `encode` and a `decode` of its own."""
+
+    batch_size, classes = 32, ()
+
+    def __init__(self):
+        pass
+
+
+class Oracle(StandIn):
     """Recognises the first six chairs and their azimuths, and draws them with the renderer."""
 
     classes = tuple("012345")
@@ -59,7 +69,7 @@ class Oracle:
         return Codes(torch.zeros(count, len(AZIMUTHS)), label=torch.eye(6)[[int(name)] * count])
 
 
-class Copier:
+class Copier(StandIn):
     """Both codes hold the whole image, and the decoder reads only one of them."""
 
     def __init__(self, code):
@@ -74,7 +84,7 @@ class Copier:
         return code.reshape(-1, 3, side, side)
 
 
-class Constant:
+class Constant(StandIn):
     def __init__(self, value=0.5, size=SIZE):
         self.value, self.size = value, size
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from metrics.stand_ins import Oracle, chairs, image_set, noise
+from metrics.stand_ins import Oracle, StandIn, chairs, image_set, noise
 
 from unbraid.codes import Codes
 from unbraid.evaluation.metrics.duplicates import near_duplicates, splits
@@ -11,7 +11,7 @@ from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.probes import label_leakage, probes
 
 
-class Encoder:
+class Encoder(StandIn):
     def __init__(self, encode):
         self.encode = encode
 

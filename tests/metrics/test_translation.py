@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from metrics.stand_ins import Copier, Oracle, chairs, image_set, noise
+from metrics.stand_ins import Copier, Oracle, StandIn, chairs, image_set, noise
 
 from unbraid.codes import Codes
 from unbraid.evaluation.metrics.diversity import diversity
@@ -24,7 +24,7 @@ def coloured(seed, **counts):
     return image_set(noise(len(labels), seed=seed)[..., :1] // 2 + tints, labels)
 
 
-class Recolourer:
+class Recolourer(StandIn):
     classes = tuple(COLOURS)
 
     def encode(self, images):

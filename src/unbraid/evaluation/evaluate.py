@@ -51,7 +51,7 @@ def evaluate_all(models: Sequence[Model], options: Options) -> list[Scores]:
 
     results = []
     for model in models:
-        found = require_scores(measure(model, eval_set, groups, model.name))
+        found = require_scores(measure(model.translator, eval_set, groups, model.name))
         trained_on = count_trained_on(model, eval_set.images)
         about = {"model": model.name, "method": model.method, **describe(source, eval_set)}
         about["training_images_evaluated"] = trained_on

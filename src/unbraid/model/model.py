@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,12 +13,13 @@ from torch import Tensor
 from unbraid.codes import AppearanceName, Codes
 from unbraid.console import say
 from unbraid.data.dataset import Dataset
-from unbraid.data.inputs import ImagesLike, as_images
+from unbraid.data.inputs import ImagesLike, as_images, open_images
 from unbraid.errors import UnbraidError
-from unbraid.files import AnyPath, as_path
+from unbraid.files import AnyPath, as_path, as_paths
 from unbraid.hardware import choose_device, place
 from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, read_model
+from unbraid.model.saving import save_model
 from unbraid.model.source import reopen_data
 from unbraid.model.translation import Encoded, Translator
 
@@ -30,10 +31,13 @@ class Model:
         self.config: ModelConfig
         self.code_bank: CodeBank
         self.config, networks, self.code_bank = read_model(folder)
-        self.device = device
         self.translator = Translator(
             place(networks, device), device, self.config.classes, self.code_bank
         )
+        self.module = self.translator.module
+        """An `nn.Module` with `encode` and `decode`, through which gradients flow."""
+        self.training_data: Dataset | None = None
+        """Set by `train` for data in memory, which a run cannot open again."""
         self.folder = folder = folder.resolve()
         in_run = folder.name == MODEL_FOLDER and (folder.parent / "metrics.jsonl").is_file()
         self.run_folder = folder.parent if in_run and (folder.parent / CONFIG).is_file() else None
@@ -57,6 +61,22 @@ class Model:
         return f"Model({self.name!r}, method={self.method!r}, size={self.framing.size})"
 
     @property
+    def device(self) -> torch.device:
+        return self.translator.device
+
+    def to(self, device: str | torch.device) -> Self:
+        """Move the model to a device, and return it. Results still come back on the CPU."""
+        self.translator.device = choose_device(str(device))
+        place(self.module, self.device)
+        return self
+
+    def save(self, folder: AnyPath) -> Path:
+        """Write the model, with the present weights of `module`, into a new or empty folder."""
+        path = as_path(folder)
+        save_model(path, self.config, self.translator.networks, self.code_bank, self.folder)
+        return path
+
+    @property
     def training_hashes(self) -> NDArray[np.int64]:
         return self.code_bank.hashes.numpy()
 
@@ -69,16 +89,22 @@ class Model:
 
     def dataset(self) -> Dataset | None:
         """The run's data with its split, unless the model was copied alone or the data is gone."""
-        if self.run_folder is None:
-            return None
+        if self.training_data is not None or self.run_folder is None:
+            return self.training_data
         return reopen_data(self.run_folder, self.framing, self.config.data_fingerprint)
 
     def encode(self, images: ImagesLike) -> Codes:
         """`.content`, `.style` and `.label`: N x D tensors, or None where the method has none."""
-        return self.translator.encode(as_images(images, self.framing))
+        paths = as_paths(images)
+        if paths is None:
+            return self.translator.encode(as_images(images, self.framing))
+        files = open_images(paths, self.framing)
+        return self.translator.encode_set(files).named(files.names)
 
     def decode(self, codes: Codes) -> Tensor:
         """Float N x 3 x H x W images in [0, 1]. A code with one row is used for every image."""
+        if not isinstance(codes, Codes):
+            raise UnbraidError(f"decode takes what encode returns, not a {type(codes).__name__}.")
         given = {name: torch.as_tensor(code) for name, code in codes.present().items()}
         sizes = {name: code.shape[1:] for name, code in self.code_bank.samples.present().items()}
         if {name: code.shape[1:] for name, code in given.items()} != sizes:

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unbraid.codes import Codes
+from unbraid.codes import Codes, common_length
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.methods.base import Method
 from unbraid.model.code_bank import CodeBank, as_one_class
-from unbraid.nn.layers import channels_last
+from unbraid.model.module import ModelModule
 
 _PIXELS_A_BATCH = 64 * 64 * 64
 
@@ -47,14 +47,14 @@ class Translator:
         classes: tuple[str, ...] = (),
         code_bank: CodeBank | None = None,
     ) -> None:
-        self.networks, self.device = networks, device
+        self.networks, self.module, self.device = networks, ModelModule(networks), device
         self.classes, self.code_bank = classes, code_bank
         self.batch_size = max(1, _PIXELS_A_BATCH // networks.size**2)
 
     @torch.no_grad()
     def encode(self, images: Tensor) -> Codes:
-        batches = (channels_last(part.to(self.device)) for part in images.split(self.batch_size))
-        return Codes.concatenate([self.networks.encode(part).map(Tensor.cpu) for part in batches])
+        batches = (part.to(self.device) for part in images.split(self.batch_size))
+        return Codes.concatenate([self.module.encode(part).map(Tensor.cpu) for part in batches])
 
     def encode_batches(self, images: ImageSet) -> Iterator[Codes]:
         return map(self.encode, images.batches(self.batch_size))
@@ -64,12 +64,12 @@ class Translator:
 
     @torch.no_grad()
     def decode(self, codes: Codes) -> Tensor:
-        codes = _in_full(codes)
+        codes = codes.broadcast()
         images = torch.empty(len(codes), 3, self.networks.size, self.networks.size)
         for start in range(0, len(codes), self.batch_size):
             rows = slice(start, start + self.batch_size)
             part = codes[rows].map(lambda code: code.to(self.device, torch.float32))
-            images[rows] = self.networks.decode(part).clamp(0, 1).cpu()
+            images[rows] = self.module.decode(part).cpu()
         return images
 
     def read(self, images: Tensor | Encoded) -> Encoded:
@@ -108,7 +108,7 @@ class Translator:
     ) -> Tensor:
         """Keep `content`'s content, and move its other codes, or `only` one, to `style`'s."""
         content, style = self.read(content), self.read(style)
-        _common_length({"content": len(content), "style": len(style)}, "images")
+        common_length({"content": len(content), "style": len(style)}, "images")
         return self.blend(content, style, self.shares(style.codes, only, strength))
 
     def translate_all(self, content: Tensor | Encoded, style: Tensor | Encoded) -> Tensor:
@@ -123,7 +123,7 @@ class Translator:
         """
         own, other = start.codes.present(), end.codes.present()
         moved = {name: own[name].lerp(other[name], share) for name, share in shares.items()}
-        return self.decode(start.codes.replace(**moved))
+        return self.decode(start.codes.replace(**moved).broadcast())
 
     @staticmethod
     def shares(codes: Codes, only: str | None, strength: float) -> dict[str, float]:
@@ -136,16 +136,3 @@ class Translator:
         if not math.isfinite(strength):
             raise UnbraidError(f"The strength is {strength}. Give a number, such as 0.5.")
         return dict.fromkeys([only] if only else movable, strength)
-
-
-def _in_full(codes: Codes) -> Codes:
-    count = _common_length({name: len(code) for name, code in codes.present().items()}, "codes")
-    return codes.map(lambda code: code.expand(count, -1))
-
-
-def _common_length(lengths: dict[str, int], what: str) -> int:
-    many = set(lengths.values()) - {1}
-    if len(many) > 1:
-        counts = " and ".join(f"{length} {name}" for name, length in lengths.items())
-        raise UnbraidError(f"Cannot pair {counts} {what}. Give equally many, or a single one.")
-    return many.pop() if many else 1

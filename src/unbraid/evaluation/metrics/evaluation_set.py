@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
 from unbraid.data.splits import MANY_CLASSES
@@ -27,6 +26,7 @@ from unbraid.evaluation.metrics.sampling import (
     unlike,
 )
 from unbraid.evaluation.metrics.score import Array
+from unbraid.model.translation import Translator
 from unbraid.nn.pretrained import DINOV2, INCEPTION
 
 DEFAULT_SAMPLES = 256
@@ -100,7 +100,7 @@ class EvaluationSet:
     def real(self, rows: Array) -> Iterator[Tensor]:
         return (self.pool.images(rows[part]) for part in batches(len(rows), self.size))
 
-    def translated(self, model: Autoencoder, contents: Array, styles: Array) -> Iterator[Tensor]:
+    def translated(self, model: Translator, contents: Array, styles: Array) -> Iterator[Tensor]:
         pairs = zip(self.real(contents), self.real(styles), strict=True)
         return (translate(model, content, style) for content, style in pairs)
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.face_geometry import (
     LANDMARK_SIDE,
@@ -20,12 +19,13 @@ from unbraid.evaluation.metrics.face_models import (
     Faces,
 )
 from unbraid.evaluation.metrics.score import Array, Findings, Score, bootstrap, mean, share
+from unbraid.model.translation import Translator
 
 _GEOMETRY = "expression_error, yaw_error, pitch_error, roll_error"
 _NO_FACES = "translations in which dlib finds a face"
 
 
-def faces(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def faces(model: Translator, eval_set: EvaluationSet) -> Findings:
     content, style = eval_set.pairs("faces", eval_set.samples)
     return faces_of(lambda: eval_set.translated(model, content, style), eval_set, content, style)
 

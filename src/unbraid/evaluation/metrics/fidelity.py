@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.sampling import even_sample, has_classes, partners, unlike
 from unbraid.evaluation.metrics.score import Array, Findings, Score, Unavailable, with_interval
+from unbraid.model.translation import Translator
 
 _BLOCKS = 10
 _FEWEST = 4
@@ -50,7 +50,7 @@ class _Sample:
         return kept if len(kept) > 1 else self.features
 
 
-def fidelity(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def fidelity(model: Translator, eval_set: EvaluationSet) -> Findings:
     """Each tested image is once the reference, so the optimum has the same count and bias."""
     pool, split, rng = eval_set.pool, eval_set.split, eval_set.rng("fidelity")
     styles = split.tested[even_sample(pool.subset(split.tested), eval_set.samples, rng)]

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from unbraid.codes import Autoencoder
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
-from unbraid.evaluation.metrics.sampling import decode, encode, l1
+from unbraid.evaluation.metrics.sampling import l1, translate
 from unbraid.evaluation.metrics.score import Findings, mean, share
+from unbraid.model.translation import Translator
 
 
-def mirror(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def mirror(model: Translator, eval_set: EvaluationSet) -> Findings:
     content, style = eval_set.pairs("mirror", eval_set.samples)
     parts = []
     for contents, styles in zip(eval_set.real(content), eval_set.real(style), strict=True):
-        codes = encode(model, styles)
-        plain, turned = (
-            decode(model, codes.replace(content=encode(model, images).content))
-            for images in (contents, contents.flip(-1))
-        )
+        style_side = model.read(styles)
+        plain = translate(model, contents, style_side)
+        turned = translate(model, contents.flip(-1), style_side)
         parts.append([l1(turned, plain.flip(-1)), l1(turned, plain), l1(plain, plain.flip(-1))])
     mirrored, unmirrored, ignored = np.concatenate(parts, axis=1)
     units = eval_set.units[content], eval_set.units[style]

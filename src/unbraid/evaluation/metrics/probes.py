@@ -13,12 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.evaluation.metrics.duplicates import clusters, splits
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.face_geometry import LANDMARK_SIDE, landmark_error
 from unbraid.evaluation.metrics.sampling import encode_all, has_classes
 from unbraid.evaluation.metrics.score import Array, Findings, Score, Unavailable, mean, share
+from unbraid.model.translation import Translator
 
 FOLDS = 4
 CHANCE = "Always answering with the commonest one."
@@ -106,7 +106,7 @@ def label_leakage(
     return accuracy.value, chance.value
 
 
-def probes(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def probes(model: Translator, eval_set: EvaluationSet) -> Findings:
     codes = {
         name: code.numpy() for name, code in encode_all(model, eval_set.pool).present().items()
     }

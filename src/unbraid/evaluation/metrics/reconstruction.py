@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.lpips import LPIPS_BACKBONE
 from unbraid.evaluation.metrics.sampling import decode, encode, even_sample, l1, median_image
 from unbraid.evaluation.metrics.score import Array, Findings, Gallery, mean
+from unbraid.model.translation import Translator
 
 _PROTOCOL = "between an image and the decoding of its own codes."
 
 
-def reconstruction_l1(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def reconstruction_l1(model: Translator, eval_set: EvaluationSet) -> Findings:
     rows = even_sample(eval_set.pool, 2 * eval_set.samples, eval_set.rng("reconstruction"))
     errors = _errors(model, eval_set, rows, l1)
     median = median_image(eval_set.pool, rows)[None]
@@ -39,7 +39,7 @@ def reconstruction_l1(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
     return Findings(scores, galleries=[gallery])
 
 
-def reconstruction_lpips(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def reconstruction_lpips(model: Translator, eval_set: EvaluationSet) -> Findings:
     rows = even_sample(eval_set.pool, eval_set.samples // 2, eval_set.rng("reconstruction"))
     score = mean(_errors(model, eval_set, rows, eval_set.lpips), eval_set.units[rows])
     described = score.described(f"LPIPS {_PROTOCOL}", "lower", backbone=LPIPS_BACKBONE)
@@ -47,7 +47,7 @@ def reconstruction_lpips(model: Autoencoder, eval_set: EvaluationSet) -> Finding
 
 
 def _errors(
-    model: Autoencoder,
+    model: Translator,
     eval_set: EvaluationSet,
     rows: Array,
     distance: Callable[[Tensor, Tensor], Array],

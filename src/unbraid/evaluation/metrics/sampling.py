@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.codes import Autoencoder, Codes
+from unbraid.codes import Codes
 from unbraid.data.grouping import round_robin
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.metrics.score import Array
+from unbraid.model.translation import Encoded, Translator
 
 
 def side(images: ImageSet) -> int:
@@ -49,29 +50,20 @@ def unlike(images: ImageSet) -> Array:
     return images.hashes if len(np.unique(images.hashes)) > 1 else np.arange(len(images))
 
 
-@torch.no_grad()
-def encode(model: Autoencoder, images: Tensor) -> Codes:
-    return model.encode(images).map(_finite)
+def encode(model: Translator, images: Tensor) -> Codes:
+    return model.encode(images).map(finite)
 
 
-@torch.no_grad()
-def decode(model: Autoencoder, codes: Codes) -> Tensor:
-    return _finite(model.decode(codes)).clamp(0, 1)
+def decode(model: Translator, codes: Codes) -> Tensor:
+    return finite(model.decode(codes))
 
 
-def encode_all(model: Autoencoder, images: ImageSet) -> Codes:
-    rows = np.arange(len(images))
-    return Codes.concatenate(
-        [encode(model, images.images(rows[part])) for part in batches(len(rows), side(images))]
-    )
+def encode_all(model: Translator, images: ImageSet) -> Codes:
+    return model.encode_set(images).map(finite)
 
 
-def translate(model: Autoencoder, content: Tensor, style: Tensor) -> Tensor:
-    return decode(model, encode(model, style).replace(content=encode(model, content).content))
-
-
-def decoded(model: Autoencoder, codes: Codes, size: int) -> Iterator[Tensor]:
-    return (decode(model, codes[part]) for part in batches(len(codes), size))
+def translate(model: Translator, content: Tensor | Encoded, style: Tensor | Encoded) -> Tensor:
+    return finite(model.translate(content, style))
 
 
 def l1(first: Tensor, second: Tensor) -> Array:
@@ -87,10 +79,10 @@ def median_image(images: ImageSet, rows: Array) -> Tensor:
     return torch.from_numpy(median).permute(2, 0, 1).float() / 255
 
 
-def _finite(values: Tensor) -> Tensor:
+def finite(values: Tensor) -> Tensor:
     if not values.isfinite().all():
         raise UnbraidError(
             "The model gives values that are not finite, so it cannot be scored. "
             "Train it again with a lower learning rate."
         )
-    return values.float()
+    return values

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.probes import CHANCE, FOLDS, logistic, probe
 from unbraid.evaluation.metrics.sampling import even_sample
 from unbraid.evaluation.metrics.score import Array, Findings, Score, Unavailable
+from unbraid.model.translation import Translator
 
 _FEWEST_PER_CLASS = 8
 
 
-def source_leakage(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def source_leakage(model: Translator, eval_set: EvaluationSet) -> Findings:
     pool, rng = eval_set.pool, eval_set.rng("source")
     labels = pool.labels
     assert labels is not None

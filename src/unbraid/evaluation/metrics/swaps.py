@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
-from unbraid.codes import Autoencoder, Codes
+from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
-from unbraid.evaluation.metrics.sampling import batches, decode, encode, has_classes, l1, side
+from unbraid.evaluation.metrics.sampling import (
+    batches,
+    decode,
+    encode,
+    finite,
+    has_classes,
+    l1,
+    side,
+)
 from unbraid.evaluation.metrics.score import Array, Findings, bootstrap, share
+from unbraid.model.translation import Encoded, Translator
 
 if TYPE_CHECKING:  # The verdict that ends training uses this file, and must not wait for imports.
     from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
@@ -56,7 +65,7 @@ class Swaps:
         return found
 
 
-def swap(model: Autoencoder, images: ImageSet, first: Array, second: Array) -> Swaps:
+def swap(model: Translator, images: ImageSet, first: Array, second: Array) -> Swaps:
     """Give each `first` image the codes of its `second`, one code at a time."""
     columns: dict[str, list[Array]] = {}
     for part in batches(len(first), side(images)):
@@ -65,7 +74,7 @@ def swap(model: Autoencoder, images: ImageSet, first: Array, second: Array) -> S
         rebuilt = decode(model, codes)
         found = {"reconstruction": l1(rebuilt, own), "difference": l1(own, other)}
         for name, code in others.present().items():
-            result = decode(model, codes.replace(**{name: code}))
+            result = finite(model.blend(Encoded(codes, own), Encoded(others, other), {name: 1.0}))
             found[f"change {name}"] = l1(result, rebuilt)
             found[f"distance {name}"] = (code - getattr(codes, name)).norm(dim=1).numpy()
             found[f"length {name}"] = code.norm(dim=1).numpy()
@@ -89,7 +98,7 @@ def swap(model: Autoencoder, images: ImageSet, first: Array, second: Array) -> S
     )
 
 
-def swap_scores(model: Autoencoder, eval_set: "EvaluationSet") -> Findings:
+def swap_scores(model: Translator, eval_set: "EvaluationSet") -> Findings:
     first, second = eval_set.pairs("swaps", eval_set.samples)
     swaps, units = (
         swap(model, eval_set.pool, first, second),

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.data.grouping import members
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
-from unbraid.evaluation.metrics.named_classes import NAMED_NEED, with_these_classes
+from unbraid.evaluation.metrics.named_classes import NAMED_NEED, knows_classes
 from unbraid.evaluation.metrics.probes import fit, logistic
-from unbraid.evaluation.metrics.sampling import decoded, encode_all, even_sample, partners
+from unbraid.evaluation.metrics.sampling import batches, even_sample, partners, translate
 from unbraid.evaluation.metrics.score import Array, Findings, Score, Unavailable, share
+from unbraid.model.translation import Encoded, Translator
 
 _NAME = "target_accuracy"
 
@@ -77,7 +77,7 @@ class Judge:
         }
 
 
-def target_accuracy(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def target_accuracy(model: Translator, eval_set: EvaluationSet) -> Findings:
     judge = Judge(eval_set, rng := eval_set.rng("target"))
     pool, labels, tested = eval_set.pool, judge.labels, judge.tested
 
@@ -91,15 +91,17 @@ def target_accuracy(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
         eval_set.translated(model, contents, styles), contents, styles, how
     )
 
-    if (named := with_these_classes(model, eval_set)) is None:
+    if not knows_classes(model, eval_set):
         findings.skipped[f"{_NAME}_named"] = NAMED_NEED
         return findings
-    content, targets, parts = encode_all(model, pool.subset(contents)).content, labels[styles], []
+    targets, parts = labels[styles], []
     for label, rows in members(targets).items():
-        codes = named.class_codes(pool.classes[label], len(rows), eval_set.seed)
-        parts.append(
-            eval_set.dinov2(decoded(model, codes.replace(content=content[rows]), eval_set.size))
+        named = Encoded(model.class_codes(pool.classes[label], len(rows), eval_set.seed))
+        made = (
+            translate(model, pool.images(contents[rows[part]]), named[part])
+            for part in batches(len(rows), eval_set.size)
         )
+        parts.append(eval_set.dinov2(made))
     words = f"As {_NAME}, but to the class by name: its own code, with styles that the model keeps."
     findings.scores |= judge.scores(
         f"{_NAME}_named", np.concatenate(parts), targets, words, contents

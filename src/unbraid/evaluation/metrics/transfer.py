@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.codes import Autoencoder
 from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
@@ -24,6 +23,7 @@ from unbraid.evaluation.metrics.score import (
     bootstrap,
     mean,
 )
+from unbraid.model.translation import Translator
 
 _L1_PAIRS = 4  # Times `samples`: L1 costs little.
 _FACES_SEARCHED = 512
@@ -61,12 +61,12 @@ Answers = Callable[[Array], Tensor]
 """The translations for the cases of these numbers."""
 
 
-def _answers(model: Autoencoder, cases: Cases) -> Answers:
+def _answers(model: Translator, cases: Cases) -> Answers:
     images = cases.images.images
     return lambda some: translate(model, images(cases.content[some]), images(cases.style[some]))
 
 
-def transfer_l1(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def transfer_l1(model: Translator, eval_set: EvaluationSet) -> Findings:
     cases = draw_cases(eval_set)
     return transfer_l1_of(_answers(model, cases), eval_set, cases)
 
@@ -95,7 +95,7 @@ def transfer_l1_of(made: Answers, eval_set: EvaluationSet, cases: Cases) -> Find
     return findings
 
 
-def transfer_lpips(model: Autoencoder, eval_set: EvaluationSet) -> Findings:
+def transfer_lpips(model: Translator, eval_set: EvaluationSet) -> Findings:
     cases = draw_cases(eval_set)
     return transfer_lpips_of(_answers(model, cases), eval_set, cases)
 

@@ -1,0 +1,53 @@
+"""Writing a model that is in memory to a folder of its own."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from unbraid.errors import UnbraidError
+from unbraid.files import is_vacant, replace, require_folder_name
+from unbraid.methods.base import Method
+from unbraid.model.code_bank import CodeBank
+from unbraid.model.folder import CONFIG, ModelConfig, read_model, write_model
+from unbraid.storage import FORMAT_VERSION, checksum
+
+_CARD, _VERDICT = "README.md", "verdict.json"
+_CHANGED = "\nThe weights were changed after training. Any verdict here is from before that.\n"
+
+
+def save_model(
+    folder: Path, config: ModelConfig, networks: Method[Any], code_bank: CodeBank, origin: Path
+) -> None:
+    """The card and the verdict come from `origin`, the folder that the model was loaded from."""
+    require_folder_name(folder)
+    if not is_vacant(folder):
+        raise UnbraidError(f"{folder} is not empty, and was left as it is. Name a new folder.")
+    weights = {
+        name: tensor.float() if tensor.is_floating_point() else tensor
+        for name, tensor in networks.state_dict().items()
+    }
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise UnbraidError("The module's weights are not all finite, so they were not saved.")
+    partial = folder / ".partial-model"
+    try:
+        current = config.model_copy(update={"format_version": FORMAT_VERSION})
+        write_model(partial, current, weights, code_bank)
+        saved = _checksum(partial)  # Also shows that the folder loads.
+        for name in (_CARD, _VERDICT):
+            if (origin / name).is_file():
+                shutil.copyfile(origin / name, partial / name)
+        if (origin / CONFIG).is_file() and _checksum(origin) != saved:
+            with (partial / _CARD).open("a", encoding="utf-8") as card:
+                card.write(_CHANGED)
+        for file in sorted(partial.iterdir(), key=lambda file: file.name == CONFIG):
+            replace(file, folder / file.name)
+    except OSError as error:
+        raise UnbraidError(
+            f"Cannot write {folder}: {error.strerror}. Check the free space and the permissions."
+        ) from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _checksum(folder: Path) -> int:
+    return checksum(read_model(folder)[1].state_dict(), {})
