@@ -67,6 +67,7 @@ class Swaps:
 
 def swap(model: Translator, images: ImageSet, first: Array, second: Array) -> Swaps:
     """Give each `first` image the codes of its `second`, one code at a time."""
+    model = getattr(model, "translator", model)
     columns: dict[str, list[Array]] = {}
     for part in batches(len(first), side(images)):
         own, other = images.images(first[part]), images.images(second[part])
