@@ -68,6 +68,8 @@ def _too_old(index: int) -> str | None:
 
 def place(network: Network, device: torch.device | str) -> Network:
     """Move a network to `device`, with its images and kernels channels-last."""
+    if torch.device(device).type == "mps":  # Its batch normalisation misreads that layout.
+        return network.to(device)
     layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
     for tensor in (*network.to(device).parameters(), *network.buffers()):
         if tensor.ndim in layouts:
