@@ -1,14 +1,15 @@
 """The functions that `import unbraid` offers."""
 
-from collections.abc import Iterable, Mapping
-from os import PathLike
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from unbraid.errors import UnbraidError
+from unbraid.files import AnyPath, as_path
 from unbraid.hardware import choose_device
+from unbraid.methods import MethodName, MethodSettings
 from unbraid.model import Model
-
-AnyPath = str | PathLike[str]
+from unbraid.training.config import Preset
+from unbraid.training.events import Callback
 
 
 def load(path: AnyPath, device: str = "auto") -> Model:
@@ -20,10 +21,10 @@ def train(
     data: AnyPath,
     out: AnyPath,
     *,
-    method: str | None = None,
+    method: MethodName | MethodSettings | str | None = None,
     labels: AnyPath | None = None,
     poses: AnyPath | None = None,
-    preset: str | None = None,
+    preset: Preset | None = None,
     size: int | None = None,
     minutes: float | None = None,
     steps: int | None = None,
@@ -35,6 +36,7 @@ def train(
     set: Mapping[str, Any] | Iterable[str] | None = None,
     from_model: AnyPath | None = None,
     extend: bool = False,
+    callbacks: Sequence[Callback] = (),
 ) -> Model:
     """Train on `data` in the run folder `out`, or resume the run that is there.
 
@@ -44,6 +46,8 @@ def train(
     from unbraid.training.options import gather
     from unbraid.training.run import train_run
 
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise UnbraidError("`callbacks` must be a list of functions, such as [print].")
     flags = {
         "method": method,
         "labels": labels,
@@ -57,7 +61,12 @@ def train(
         "split_seed": split_seed,
         "from": from_model,
     }
-    given = gather(flags, None if config is None else Path(config), set or {})
+    options = gather(flags, None if config is None else as_path(config), set or {})
     return train_run(
-        Path(data).expanduser(), Path(out).expanduser(), given, choose_device(str(device)), extend
+        as_path(data),
+        as_path(out),
+        options,
+        choose_device(str(device)),
+        extend,
+        callbacks,
     )

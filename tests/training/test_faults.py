@@ -108,7 +108,9 @@ def test_kill_9_while_extending_a_fine_tuned_run(trained, chairs, tmp_path):
     ended = finish(words(chairs, tmp_path / "a", *start), KILLER, KILLS="inherited.safetensors:1")
     assert ended.returncode == 0, ended.stderr
     longer = words(chairs, tmp_path / "a", *start, "--extend", steps=24)
-    ended = finish(longer, KILLER, KILLS="a/config.json:1 step:17 step:20")
+    kills = "extension/config.json:1 step:17 step:20 extension/verdict.json:1"
+    kills += " replaced-16/checkpoint.safetensors:1"
+    ended = finish(longer, KILLER, KILLS=kills)
     assert ended.returncode == 0, ended.stderr
     train(chairs, tmp_path / "b", steps=STEPS, from_model=trained("lord"))
     train(chairs, tmp_path / "b", steps=24, extend=True)

@@ -9,7 +9,7 @@ from runs import config, train, weights
 import unbraid
 from unbraid import UnbraidError
 from unbraid.data.synthetic.chairs import write_chairs
-from unbraid.methods import METHODS
+from unbraid.methods import METHODS, LordSettings
 from unbraid.settings import flatten, nest
 from unbraid.storage import read_document
 from unbraid.training.config import Runtime
@@ -112,3 +112,19 @@ def test_every_preset_resolves(method, preset, chairs):
     request, dataset = resolve(chairs, {"method": method, "preset": preset}, CPU)
     assert dataset.train.pack.shape[1] == request.framing.size
     assert flatten(request.settings).keys() >= METHODS[method].presets[preset].keys()
+
+
+def test_a_settings_object_names_the_method_and_changes_only_what_it_sets(chairs, tmp_path):
+    model = train(chairs, tmp_path, LordSettings(content_size=3), steps=3)
+    assert model.method == "lord"
+    assert (model.config.settings["content_size"], model.config.settings["label_size"]) == (3, 16)
+
+
+def test_only_the_users_own_settings_are_checked_for_having_no_effect(chairs, trained, monkeypatch):
+    monkeypatch.setattr(LordSettings, "unused", lambda _: {"label_size": "it is a test"})
+    file = trained("lord") / "config.json"
+    assert (
+        resolve(chairs, gather({"preset": "small"}, file, []), CPU)[0].settings["label_size"] == 16
+    )
+    with pytest.raises(UnbraidError, match="label_size would have no effect"):
+        resolve(chairs, gather({}, file, ["label_size=5"]), CPU)

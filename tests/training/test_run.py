@@ -5,14 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from runs import config, edit_json, logged, snapshot, train, weights
+from runs import config, edit_json, snapshot, train, weights
 
 import unbraid
 from unbraid import UnbraidError
 from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.losses.reconstruction import ReconstructionLoss
 from unbraid.methods import METHODS
-from unbraid.storage import read_tensors
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def test_the_same_command_leaves_a_finished_run_alone(run, chairs):
     ("options", "message"),
     [
         ({"seed": 1}, "seed was 0, and is now 1"),
-        ({"steps": 20}, "steps was 16, and is now 20.*--extend"),
+        ({"steps": 20}, "steps was 16, and is now 20.*extend=True"),
         ({"method": "dismo"}, "method was lord, and is now dismo"),
         ({"preset": None}, "preset was tiny, and is now not given"),
         ({"size": 16}, "framing.size was 32, and is now 16"),
@@ -53,28 +52,6 @@ def test_moved_data_is_the_same_and_changed_data_is_not(run, chairs, tmp_path):
     next(moved.rglob("*.png")).unlink()
     with pytest.raises(UnbraidError, match="changed, added or removed"):
         train(moved, run, steps=16)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_extending_goes_on_from_the_weights(method, trained, chairs, tmp_path):
-    run = shutil.copytree(trained(method), tmp_path / "run")
-    earlier = logged(run)
-    before, _ = read_tensors(run / "checkpoint.safetensors")
-    assert unbraid.train(chairs, run, steps=20, extend=True, device="cpu").steps == 20
-    assert logged(run)[: len(earlier)] == earlier
-    assert logged(run)[-1]["step"] == 20
-    after, _ = read_tensors(run / "checkpoint.safetensors")
-    name = next(name for name in before if "encoder" in name and name.endswith("weight"))
-    assert 0 < (after[name] - before[name]).norm() < 0.2 * before[name].norm()
-    finished = snapshot(run)
-    unbraid.train(chairs, run, steps=20, extend=True, device="cpu")
-    assert snapshot(run) == finished
-
-
-def test_extending_by_the_clock(chairs, tmp_path):
-    first = train(chairs, tmp_path, minutes=0.005).steps
-    assert train(chairs, tmp_path, minutes=0.01, extend=True).steps > first
-    assert len(config(tmp_path)["rounds"]) == 2
 
 
 def test_a_lost_model_is_written_again_from_the_checkpoint(run, chairs):
@@ -162,7 +139,7 @@ def test_a_damaged_run_is_reported_and_not_restarted(run, chairs, damage, messag
             {"size": 512, "codes.batch_size": 8192, "generator.widths": [256]},
             "codes.batch_size=4096",
         ),
-        ({"size": 1016, "generator.widths": [4096], "generator.hidden": [4096] * 8}, "--size"),
+        ({"size": 1016, "generator.widths": [4096], "generator.hidden": [4096] * 8}, "`size`"),
     ],
 )
 def test_a_run_too_large_for_memory_is_refused(chairs, tmp_path, settings, remedy, monkeypatch):

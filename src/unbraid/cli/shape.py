@@ -44,6 +44,9 @@ def train(
     device: o.Device = "auto",
 ) -> None:
     """Train a Pix2Vox network. The same command resumes an unfinished run."""
+    from unbraid.hardware import keep_freed_memory
+
+    keep_freed_memory()
     folder = unbraid.shape.train(
         renders,
         out,

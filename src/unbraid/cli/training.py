@@ -17,7 +17,9 @@ def demo(
 ) -> None:
     """Train on built-in chairs, and draw a swap grid. Under three minutes, with no download."""
     from unbraid.apps.demo import run_demo
+    from unbraid.hardware import keep_freed_memory
 
+    keep_freed_memory()
     grid = run_demo(out, steps, device)
     echo(f"Open {grid}: the pose follows the top row, and the chair the left column.")
 
@@ -91,14 +93,16 @@ def train(
     """Train a model. The same command resumes an unfinished run."""
     from unbraid import api
     from unbraid.console import console
+    from unbraid.hardware import keep_freed_memory
 
+    keep_freed_memory()
     api.train(
         data,
         out,
         method=method,
         labels=labels,
         poses=poses,
-        preset=preset,
+        preset=preset,  # type: ignore[arg-type]  # Checked there.
         size=size,
         minutes=minutes,
         steps=steps,

@@ -1,13 +1,13 @@
 """The codes that a model keeps from its training images, in place of the images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.codes import Codes
+from unbraid.codes import CODE_NAMES, Codes
 from unbraid.data.grouping import round_robin
 from unbraid.data.imageset import ImageSet
 
@@ -22,12 +22,15 @@ class CodeBank:
     """Each sample's class number, or -1."""
     hashes: Tensor
     """Of all training images."""
+    signatures: Tensor | None
+    """Likewise, to know resized copies by. Models from before format 4 have none."""
 
     @staticmethod
     def collect(
         encode: Callable[[ImageSet], Codes],
         data: ImageSet,
         hashes: Tensor,
+        signatures: Tensor,
         labelled: bool,
         final: bool,
     ) -> "CodeBank":
@@ -37,10 +40,17 @@ class CodeBank:
             labels, count = data.labels, max(count, len(data.classes))
             order = round_robin(order, labels)
         chosen = order[:count]
-        return CodeBank(encode(data.subset(chosen)), torch.from_numpy(labels[chosen]), hashes)
+        samples = encode(data.subset(chosen))
+        return CodeBank(samples, torch.from_numpy(labels[chosen]), hashes, signatures)
+
+    @staticmethod
+    def from_tensors(tensors: Mapping[str, Tensor]) -> "CodeBank":
+        samples = Codes(**{name: tensors[name] for name in CODE_NAMES if name in tensors})
+        return CodeBank(samples, tensors["classes"], tensors["hashes"], tensors.get("signatures"))
 
     def tensors(self) -> dict[str, Tensor]:
-        return self.samples.present() | {"classes": self.sample_classes, "hashes": self.hashes}
+        tensors = self.samples.present() | {"classes": self.sample_classes, "hashes": self.hashes}
+        return tensors if self.signatures is None else tensors | {"signatures": self.signatures}
 
     def of_class(self, number: int) -> Codes:
         return self.samples[self.sample_classes == number]

@@ -1,6 +1,6 @@
 """The model folder: see docs/formats.md."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,6 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from unbraid.codes import CODE_NAMES, Codes
 from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError
 from unbraid.methods import method_named
@@ -30,6 +29,7 @@ from unbraid.storage import (
 )
 
 CONFIG, WEIGHTS, MODEL_FOLDER = "config.json", "model.safetensors", "model"
+CARD, VERDICT = "README.md", "verdict.json"
 
 
 class ModelConfig(Settings):
@@ -63,11 +63,19 @@ def find_model(path: Path) -> Path:
 def write_model(
     folder: Path, config: ModelConfig, networks: Mapping[str, Tensor], code_bank: CodeBank
 ) -> None:
+    (folder / VERDICT).unlink(missing_ok=True)
     write_tensors(
         folder / WEIGHTS, under("networks", networks) | under("kept", code_bank.tensors())
     )
-    write_text(folder / "README.md", _card(config))
+    write_text(folder / CARD, _card(config, ["This model is unfinished, and has not been judged."]))
     write_json(folder / CONFIG, config.model_dump(mode="json"))
+
+
+def write_verdict(
+    folder: Path, config: ModelConfig, verdict: Mapping[str, Any], lines: Sequence[str]
+) -> None:
+    write_text(folder / CARD, _card(config, lines))
+    write_json(folder / VERDICT, verdict)
 
 
 def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], CodeBank]:
@@ -95,16 +103,17 @@ def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], CodeBank]:
     with torch.random.fork_rng(devices=[]):
         method = kind(settings, config.framing.size)
     method.load_state_dict(networks)
-    samples = Codes(**{name: kept[name] for name in CODE_NAMES if name in kept})
-    return config, method, CodeBank(samples, kept["classes"], kept["hashes"])
+    return config, method, CodeBank.from_tensors(kept)
 
 
-def _card(config: ModelConfig) -> str:
-    size = config.framing.size
+def _card(config: ModelConfig, verdict: Sequence[str]) -> str:
+    size, judgement = config.framing.size, "\n\n".join(line.strip() for line in verdict)
     return f"""\
 # An unbraid model
 
-It separates the content of an image (pose, layout) from the rest, and recombines them.
+It was trained to separate the content of an image (pose, layout) from the rest.
+
+{judgement}
 
 | | |
 | --- | --- |
@@ -121,6 +130,6 @@ model = unbraid.load("path/to/this/folder")
 images = model.translate(content="a.jpg", style="b.jpg")
 ```
 
-It works on images like those it was trained on. It holds none of them, but it can draw close
+It is meant for images like those it was trained on. It holds none of them, but it may draw close
 likenesses of some, so their licence and the consent of any people in them apply to it too.
 """

@@ -79,7 +79,7 @@ def evaluate(
 def _data_of(run: Path) -> tuple[ImageSet, ImageSet, Tensor]:
     folder = RunFolder(run if (run / "metrics.jsonl").exists() else run.resolve().parent)
     config = folder.read_config() if folder.metrics.exists() else None
-    if config is None:
+    if config is None or config.data_path is None:
         raise UnbraidError(f"{run} is not in its run folder, which knows the held-out objects.")
     dataset, shapes = open_renders(Path(config.data_path), config.framing, config.data)
     if dataset.fingerprint != config.data_fingerprint:

@@ -1,5 +1,7 @@
 """RUN/config.json: every setting of a run, resolved."""
 
+from itertools import accumulate
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -14,6 +16,7 @@ from unbraid.storage import FORMAT_VERSION
 
 Preset = Literal["tiny", "small", "base", "paper"]
 MOST_STEPS = 10**9
+OF_A_REPEAT = ("round_steps", "eased_rounds", "copied")
 
 
 class Runtime(Settings):
@@ -55,6 +58,12 @@ class Request(Settings):
     runtime: Runtime
     settings: dict[str, Any]
     """The method's."""
+    round_steps: tuple[Annotated[int, Field(ge=1, le=MOST_STEPS)], ...] = Field((), exclude=True)
+    """In the repeat of a run: the steps of each of its rounds."""
+    eased_rounds: int | None = Field(default=None, ge=0, exclude=True)
+    """Likewise. See `RunConfig`."""
+    copied: tuple[str, ...] = Field((), exclude=True)
+    """Likewise: the method's settings that come from that run, and not from the user."""
 
     def method_settings(self) -> MethodSettings:
         return validate(method_named(self.method).settings_type, self.settings, "Bad setting")
@@ -65,11 +74,32 @@ class RunConfig(Request):
     versions: dict[str, str]
     given: list[str]
     """The settings that the first command gave, which a resuming one must give too."""
-    data_path: str
+    data_path: str | None
+    """None for data in memory."""
     data_fingerprint: str
     rounds: list[dict[str, Annotated[int, Field(ge=0, le=MOST_STEPS)]]] = Field(min_length=1)
     """Each stage's steps. Every --extend adds a round."""
+    eased_rounds: int = Field(default=0, ge=0)
+    """How many of the last rounds ease in if they start warm. Before format 4, none did."""
+    earlier_minutes: tuple[float, ...] = ()
+    """The run's `minutes` before each --extend."""
 
     @property
     def total(self) -> int:
         return sum(sum(stages.values()) for stages in self.rounds)
+
+    def has_budget(self, request: Request) -> bool:
+        if request.steps is not None:
+            return request.steps == self.total
+        return request.minutes == self.minutes
+
+    def has_had(self, request: Request) -> bool:
+        """Whether `request` has the run's budget, as it is or as it was before an --extend."""
+        totals = set(accumulate(sum(stages.values()) for stages in self.rounds))
+        earlier = request.steps in totals or request.minutes in self.earlier_minutes
+        return earlier or self.has_budget(request)
+
+    def moved(self, data: Path | None, request: Request) -> "RunConfig":
+        """With what may change between two commands."""
+        place = {"data_path": data and str(data.resolve()), "data": request.data}
+        return self.model_copy(update=place | {"runtime": request.runtime})

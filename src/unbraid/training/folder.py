@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from unbraid.errors import UnbraidError
 from unbraid.files import OUTPUT_MARKER, is_vacant
 from unbraid.migrations import current_config
-from unbraid.model.folder import CONFIG, MODEL_FOLDER
+from unbraid.model.folder import CONFIG, MODEL_FOLDER, VERDICT
 from unbraid.settings import validate
 from unbraid.storage import check_version, read_document, write_json, write_text
 from unbraid.training.config import RunConfig
@@ -28,6 +28,9 @@ class RunFolder:
         self.previews = path / "previews"
         self.tensorboard = path / "tensorboard"
         self.model = path / MODEL_FOLDER
+        self.verdict = path / VERDICT
+        self.extension = path / "extension"
+        self.accepted = path / ".accepted"
 
     def read_config(self) -> RunConfig | None:
         """The run that is here, or None if there is room for one."""

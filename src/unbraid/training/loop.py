@@ -3,60 +3,47 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
-
-import torch
 
 from unbraid.console import progress_bar
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import Interrupted
-from unbraid.extras import require_extra
-from unbraid.hardware import keep_freed_memory
-from unbraid.methods.stage import Stage
-from unbraid.training.config import RunConfig
-from unbraid.training.folder import RunFolder
+from unbraid.training.events import Callback, tensorboard
 from unbraid.training.memory import OutOfMemory, explained
 from unbraid.training.monitor import Monitor
+from unbraid.training.rounds import Phase, Schedule
 from unbraid.training.state import RunState
 from unbraid.training.stepper import Executor, StepLosses, Stepper, derive_seed
 
 
-@contextmanager
-def training_in(folder: RunFolder, expected: RunConfig | None, on: Executor) -> Iterator[None]:
-    """Hold the folder's lock, and leave the caller's random state as it was."""
-    if on.runtime.tensorboard:
-        require_extra("tensorboard")
-    keep_freed_memory()
-    gpus = [on.device] if on.device.type == "cuda" else []
-    if gpus and on.device.index is not None:
-        torch.cuda.set_device(on.device)
-    on.ranks.wait()  # Until every rank has read the folder as it was.
-    lock = folder.locked(expected) if on.ranks.leads else nullcontext()
-    with lock, torch.random.fork_rng(gpus), torch.enable_grad():
-        yield
-    on.ranks.wait()  # Until the leader has written the model.
-
-
-def run_stages(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
+def run_stages(
+    state: RunState[Any], on: Executor, shown: ImageSet, callbacks: Sequence[Callback] = ()
+) -> None:
     """Take every step that is left. Previews are drawn from `shown`."""
     state.open(on.ranks)
     try:
-        _take_steps(state, on, shown)
+        _take_steps(state, on, shown, list(callbacks))
     except OutOfMemory:
         if state.saved_step == 0 and on.ranks.leads:
             state.folder.discard()
         raise
 
 
-def _take_steps(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
-    total = state.config.total
+def _take_steps(
+    state: RunState[Any], on: Executor, shown: ImageSet, callbacks: list[Callback]
+) -> None:
+    config, total = state.config, state.config.total
+    schedule = Schedule(config.rounds, config.eased_rounds, bool(config.start_from), state.replayed)
     with progress_bar() as bar, _stop_requests() as stop, ExitStack() as stack:
         monitor = None
         if on.ranks.leads:
-            monitor = stack.enter_context(closing(Monitor(state, shown, bar)))
+            if on.runtime.tensorboard:
+                board = tensorboard(state.folder.tensorboard, state.step + 1)
+                callbacks.insert(0, stack.enter_context(board))
+            monitor = Monitor(state, shown, bar, callbacks)
         save_at = time.monotonic() + on.runtime.checkpoint_gap(0)
 
         def after_step(stepper: Stepper, losses: StepLosses, done: int) -> None:
@@ -76,35 +63,25 @@ def _take_steps(state: RunState[Any], on: Executor, shown: ImageSet) -> None:
                     "Run the same command again to resume."
                 )
 
-        for stage, first, steps in _schedule(state):
-            if state.step < first + steps:
-                with explained(stage):
-                    stepper = _stepper(state, stage, first, steps, on)
-                    for step in range(state.step - first, steps):
+        for phase in schedule.phases(state.method):
+            if state.step < phase.first + phase.steps:
+                with explained(phase.stage):
+                    stepper = _stepper(state, phase, on)
+                    for step in range(state.step - phase.first, phase.steps):
                         losses = stepper.run(step)
                         state.step += 1
                         after_step(stepper, losses, step + 1)
 
 
-def _stepper(state: RunState[Any], stage: Stage, first: int, steps: int, on: Executor) -> Stepper:
+def _stepper(state: RunState[Any], phase: Phase, on: Executor) -> Stepper:
     """Begun, or as the checkpoint left it."""
-    seed = derive_seed(state.config.seed, first)
-    stepper = Stepper(state.method, stage, state.data, steps, seed, on)
-    if state.step > first:
+    seed = derive_seed(state.config.seed, phase.first)
+    stepper = Stepper(state.method, phase.stage, state.data, phase.steps, seed, on, phase.easing)
+    if state.step > phase.first:
         state.restore_optimisers(stepper)
     else:
         stepper.begin(state.learned())
     return stepper
-
-
-def _schedule(state: RunState[Any]) -> Iterator[tuple[Stage, int, int]]:
-    """Each stage of each round, with the steps before it and its own."""
-    first = 0
-    for number, steps in enumerate(state.config.rounds):
-        warm = number > 0 or state.config.start_from is not None
-        for stage in state.method.stages(steps, warm):
-            yield stage, first, steps[stage.name]
-            first += steps[stage.name]
 
 
 @contextmanager

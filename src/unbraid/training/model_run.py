@@ -7,6 +7,7 @@ from torch import Tensor
 
 from unbraid.data.dataset import Dataset
 from unbraid.data.imageset import ImageSet
+from unbraid.data.twins import signatures
 from unbraid.methods import method_named
 from unbraid.methods.base import Method
 from unbraid.model import Model
@@ -50,8 +51,13 @@ class ModelRun(RunState[Method[Any]]):
         data = replay.beside(dataset.train) if replay else dataset.train
         super().__init__(folder, config, build(config, data), data, device)
         self.replay, self.parent = replay, parent
-        hashes = torch.tensor(dataset.train.hashes)
-        self.hashes = (torch.cat([hashes, replay.hashes]) if replay else hashes).unique()
+        self.replayed = len(data) - len(dataset.train)
+        self.hashes = torch.tensor(dataset.train.hashes)
+        self.signatures = torch.from_numpy(signatures(dataset.train))
+        if replay is not None:
+            self.hashes = torch.cat([self.hashes, replay.hashes])
+            self.signatures = torch.cat([self.signatures, replay.signatures])
+        self.hashes = self.hashes.unique()
         self.translator = Translator(self.method, device)
         self.network_names = list(outline(config).state_dict())
 
@@ -67,7 +73,7 @@ class ModelRun(RunState[Method[Any]]):
 
     def export(self) -> None:
         config, labelled, state = self.config, self.method.needs_labels, self.method.state_dict()
-        described = ModelConfig(
+        model_config = ModelConfig(
             **config.model_dump(include=ModelConfig.model_fields.keys() - {"steps"}),
             classes=self.data.classes if labelled else (),
             steps=self.step,
@@ -77,7 +83,7 @@ class ModelRun(RunState[Method[Any]]):
         )
         finished = self.step == config.total
         code_bank = CodeBank.collect(
-            self.translator.encode_set, self.data, self.hashes, labelled, finished
+            self.translator.encode_set, self.data, self.hashes, self.signatures, labelled, finished
         )
         networks = {name: state[name] for name in self.network_names}
-        write_model(self.folder.model, described, networks, code_bank)
+        write_model(self.folder.model, model_config, networks, code_bank)

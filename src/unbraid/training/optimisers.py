@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -12,6 +13,16 @@ from unbraid.training.ranks import Ranks
 
 _WARM_UP = 0.02
 _ROW_BETAS = (0.5, 0.999)
+
+
+@dataclass(frozen=True)
+class Easing:
+    """How much of its own rates a stage takes."""
+
+    networks: float = 1.0
+    tables: float = 1.0
+    warm_up: float = _WARM_UP
+    """The share of the stage over which they rise from zero."""
 
 
 class RowAdam:
@@ -51,12 +62,17 @@ class Adam:
     """Carries out an `Optimiser`. All its state exists from the start, as plain tensors."""
 
     def __init__(
-        self, plan: Optimiser, device: torch.device, ranks: Ranks, loads: Sequence[int]
+        self,
+        plan: Optimiser,
+        easing: Easing,
+        device: torch.device,
+        ranks: Ranks,
+        loads: Sequence[int],
     ) -> None:
         """`loads` are the images that each rank takes in a step."""
-        self.plan, self.ranks, self.loads = plan, ranks, loads
+        self.plan, self.easing, self.ranks, self.loads = plan, easing, ranks, loads
         self.tables = [
-            RowAdam(module, rate)
+            RowAdam(module, rate * easing.tables)
             for module, rate in plan.rates.items()
             if isinstance(module, CodeTable)
         ]
@@ -94,9 +110,9 @@ class Adam:
     def step(self, progress: Tensor) -> None:
         """Move along the gradients that all ranks have accumulated."""
         self.ranks.add_up([p.grad for p in self.parameters if p.grad is not None])
-        factor = rate_factor(progress, self.plan.final_share)
+        factor = rate_factor(progress, self.plan.final_share, self.easing.warm_up)
         for group in self.dense.param_groups:
-            group["lr"].copy_(group["peak"] * factor)
+            group["lr"].copy_(group["peak"] * self.easing.networks * factor)
         self.dense.step()
         self.dense.zero_grad()
         for table, touched in zip(self.tables, self.touched, strict=True):
@@ -113,7 +129,7 @@ class Adam:
         return self.ranks.gather(indices), self.ranks.gather(gradients)
 
 
-def rate_factor(progress: Tensor, final_share: float) -> Tensor:
+def rate_factor(progress: Tensor, final_share: float, warm_up: float = _WARM_UP) -> Tensor:
     """A short linear warm-up, and a cosine from 1 to `final_share`."""
     cosine = final_share + (1 - final_share) * (1 + torch.cos(math.pi * progress)) / 2
-    return cosine * (progress / _WARM_UP).clamp(max=1)
+    return cosine * (progress / warm_up).clamp(max=1)

@@ -12,17 +12,19 @@ import torch
 from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError, nearest_names
-from unbraid.methods import METHODS, method_named
+from unbraid.evaluation.verdict import default_method
+from unbraid.methods import METHODS, method_named, method_of
 from unbraid.migrations import current_config
 from unbraid.model import Model
 from unbraid.settings import flatten, nest, validate
 from unbraid.storage import check_version, read_document
-from unbraid.training.config import Preset, Request, RunConfig, Runtime
+from unbraid.training.config import OF_A_REPEAT, Preset, Request, RunConfig, Runtime
 
 Options = dict[str, Any]
 """Dotted keys of `Request`."""
 
 BUDGET = ("minutes", "steps")
+_ROUNDS = ("round_steps", "eased_rounds")
 _SIZES = {"tiny": 32, "small": 64, "base": 128}
 _BUDGETS = {"tiny": {"steps": 40}, "small": {"minutes": 10}, "base": {"minutes": 60}, "paper": {}}
 _FLAGS = {
@@ -34,26 +36,28 @@ _FLAGS = {
     "split-seed": "data.split_seed",
     "from": "start_from",
 }
-_FEWEST_IMAGES = 2
+_FEWEST_IMAGES, _ASIDE = 2, 32
 
 
 def gather(
     flags: Mapping[str, Any], config: Path | None, assignments: Mapping[str, Any] | Iterable[str]
 ) -> Options:
     """What the user gave. Flags override --set, which overrides --config."""
-    given: Options = {}
-    for source in (_read_config(config) if config else {}, _parse(assignments), flags):
+    options: Options = {}
+    for source in (_read_config(config) if config else {}, _parse(assignments), _spread(flags)):
         layer = {_full_key(key): value for key, value in flatten(source).items()}
         layer = {key: value for key, value in layer.items() if value is not None}
         if all(key in layer for key in BUDGET):
             raise UnbraidError("Give either --minutes or --steps, not both.")
-        given = _overlay(given, layer)
+        if "copied" in options:
+            options["copied"] = [key for key in options["copied"] if key not in layer]
+        options = overlay(options, layer)
     for key in ("data.labels", "data.poses"):
-        if key in given:
-            given[key] = _absolute_table(str(given[key]))
-    if "start_from" in given:
-        given["start_from"] = str(Path(str(given["start_from"])).expanduser().resolve())
-    return given
+        if key in options:
+            options[key] = _absolute_table(str(options[key]))
+    if "start_from" in options:
+        options["start_from"] = str(Path(str(options["start_from"])).expanduser().resolve())
+    return options
 
 
 def as_options(request: Request) -> Options:
@@ -63,17 +67,18 @@ def as_options(request: Request) -> Options:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def inherited(parent: Model) -> Options:
+def parent_options(parent: Model) -> Options:
     """What fine-tuning takes from the model that it starts from."""
     config = parent.config.model_dump(include={"method", "preset", "framing", "settings"})
     return {key: value for key, value in flatten(config).items() if value is not None}
 
 
 def resolve(
-    data: Path, given: Options, device: torch.device, defaults: Options | None = None
+    data: Path, options: Options, device: torch.device, defaults: Options | None = None
 ) -> tuple[Request, Dataset]:
     """Fill in what was not given, from `defaults` and then by the device and the data."""
-    options = _overlay(defaults or {}, given)
+    own, defaults = options, {"data.aside": _ASIDE} | (defaults or {})
+    options = overlay(defaults, own)
     preset = options.setdefault("preset", "base" if device.type == "cuda" else "small")
     if preset not in get_args(Preset):
         raise UnbraidError(f"There is no preset '{preset}'. Choose from: {', '.join(_BUDGETS)}.")
@@ -86,11 +91,14 @@ def resolve(
     request = _complete({"method": "dismo"} | options, checked="method" in options)
     dataset = open_dataset(data, request.framing, request.data)
     if "method" not in options:
-        options["method"] = _best_method(dataset)
+        options["method"] = _default_method(dataset, options)
         _check_names(options, [options["method"]])
         request = _complete(options, checked=True)
     dataset = _trainable(data, dataset, request)
     settings = request.method_settings().for_labels(dataset.train.labels)
+    chosen = {key: own[key] for key in own if key not in request.copied}
+    usual = _preset_options(request.method, preset) | defaults
+    settings.refuse_unused(_method_part(chosen), _method_part(usual))
     resolved = {"framing": dataset.framing, "settings": settings.model_dump(mode="json")}
     return request.model_copy(update=resolved), dataset
 
@@ -111,9 +119,9 @@ def differences(stored: RunConfig, request: Request, keys: Iterable[str]) -> lis
     ]
 
 
-def omissions(stored: RunConfig, given: Options) -> list[str]:
+def omissions(stored: RunConfig, options: Options) -> list[str]:
     """The options that began a run and are now left out. Such a command asks for another run."""
-    then, covered = as_options(stored), {*given, *(BUDGET if given.keys() & BUDGET else ())}
+    then, covered = as_options(stored), {*options, *(BUDGET if options.keys() & BUDGET else ())}
     return [
         f"{key.removeprefix('settings.')} was {then.get(key, 'given')}, and is now not given"
         for key in stored.given
@@ -121,10 +129,18 @@ def omissions(stored: RunConfig, given: Options) -> list[str]:
     ]
 
 
-def _overlay(lower: Options, upper: Options) -> Options:
+def overlay(lower: Options, upper: Options) -> Options:
     if any(key in upper for key in BUDGET):
-        lower = {key: value for key, value in lower.items() if key not in BUDGET}
+        lower = {key: value for key, value in lower.items() if key not in BUDGET + _ROUNDS}
     return lower | upper
+
+
+def _spread(flags: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A method's settings object stands for its name and its changes."""
+    if isinstance(flags.get("method"), str | None):
+        return flags
+    name, changes = method_of(flags["method"])
+    return {**flags, "method": name, "settings": changes}
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -134,6 +150,12 @@ def _read_config(path: Path) -> dict[str, Any]:
     check_version(document, path)
     document = current_config(document)
     asked = {key: value for key, value in document.items() if key in Request.model_fields}
+    asked["copied"] = list(flatten({"settings": asked.get("settings", {})}))
+    if "rounds" in document:
+        run = validate(RunConfig, document, f"{path} is damaged")
+        totals = [sum(steps.values()) for steps in run.rounds]
+        asked |= {"data": run.data.model_dump(mode="json"), "round_steps": totals}
+        asked |= {"eased_rounds": run.eased_rounds}
     return asked | {"minutes": None}  # A run is repeated by its steps.
 
 
@@ -165,33 +187,48 @@ def _absolute_table(text: str) -> str:
     return text
 
 
-def _check_names(options: Options, methods: Iterable[str]) -> None:
+def _known_keys(methods: Iterable[str]) -> set[str]:
     groups = {"framing": Framing(), "data": DataSettings(), "runtime": Runtime()}
     known = {*Request.model_fields.keys() - {*groups, "settings"}}
     known |= {*flatten({name: group.model_dump() for name, group in groups.items()})}
     known |= {"framing.window.source", "framing.window.side"}
     for name in methods:
         known |= {*flatten(METHODS[name].settings_type().model_dump(), "settings.")}
+    return known
+
+
+def _check_names(options: Options, methods: Iterable[str]) -> None:
+    known = _known_keys(methods)
     for key in sorted(options.keys() - known):
-        name = key.removeprefix("settings.")
-        nearest = nearest_names(name, sorted(other.removeprefix("settings.") for other in known), 3)
+        name, offered = key.removeprefix("settings."), sorted(known - set(OF_A_REPEAT))
+        nearest = nearest_names(name, [other.removeprefix("settings.") for other in offered], 3)
         owner = f" for {options['method']}" if "method" in options else ""
         raise UnbraidError(f"There is no setting '{name}'{owner}. The nearest are {nearest}.")
 
 
+def _preset_options(method: str, preset: str) -> Options:
+    kind = method_named(method)
+    settings = flatten(kind.settings_type().model_dump()) | dict(kind.presets[preset])
+    return flatten(settings, "settings.") | {"framing.size": _SIZES.get(preset, kind.paper_size)}
+
+
+def _method_part(options: Options) -> dict[str, Any]:
+    prefix = "settings."
+    return {key.removeprefix(prefix): options[key] for key in options if key.startswith(prefix)}
+
+
 def _complete(options: Options, checked: bool) -> Request:
-    kind, preset = method_named(options["method"]), options["preset"]
-    defaults = flatten(kind.settings_type().model_dump()) | dict(kind.presets[preset])
-    flat = flatten(defaults, "settings.") | {"framing.size": _SIZES.get(preset, kind.paper_size)}
-    request = validate(Request, {"data": {}, "runtime": {}} | nest(flat | options), "Bad setting")
+    options = _preset_options(options["method"], options["preset"]) | options
+    request = validate(Request, {"data": {}, "runtime": {}} | nest(options), "Bad setting")
     if checked:
         request.method_settings()
     return request
 
 
-def _best_method(dataset: Dataset) -> str:
-    labels = dataset.train.labels
-    return "kin" if labels is None or np.bincount(labels).max(initial=0) < 2 else "lord"
+def _default_method(dataset: Dataset, options: Options) -> str:
+    """The one that suits the data, unless the settings given are its runner-up's alone."""
+    names = [default_method(dataset.train), default_method(dataset.train, offline=True)]
+    return next((name for name in names if options.keys() <= _known_keys([name])), names[0])
 
 
 def _trainable(path: Path, dataset: Dataset, request: Request) -> Dataset:

@@ -6,7 +6,6 @@ import platform
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,8 +16,9 @@ from unbraid.errors import UnbraidError
 from unbraid.hardware import place
 from unbraid.methods.base import Trainable
 from unbraid.training.budget import seconds_per_precomputed_image, seconds_per_step, split_steps
-from unbraid.training.config import MOST_STEPS, Request, RunConfig
+from unbraid.training.config import MOST_STEPS, OF_A_REPEAT, Request, RunConfig
 from unbraid.training.memory import check_step_fits, explained
+from unbraid.training.rounds import Schedule
 from unbraid.training.stepper import Executor
 from unbraid.version import __version__
 
@@ -36,35 +36,41 @@ class Planner:
     on: Executor
     started: float
     """When the budget began, by `time.monotonic`."""
+    replayed: int = 0
 
-    def new_run(
-        self, request: Request, given: Iterable[str], data: Path, fingerprint: str
-    ) -> RunConfig:
-        steps = self._round(request, None)
+    def new_run(self, request: Request, options: Iterable[str], fingerprint: str) -> RunConfig:
+        rounds = self._rounds(request, None)
+        total = sum(sum(steps.values()) for steps in rounds)
+        eased = len(rounds) if request.eased_rounds is None else request.eased_rounds
         return RunConfig(
-            **dict(request.model_copy(update={"steps": sum(steps.values())})),
+            **dict(request.model_copy(update={"steps": total, "eased_rounds": eased})),
             versions={
                 "unbraid": __version__,
                 "torch": str(torch.__version__),
                 "numpy": np.__version__,
                 "python": platform.python_version(),
             },
-            given=sorted(given),
-            data_path=str(data.resolve()),
+            given=sorted(set(options) - set(OF_A_REPEAT)),
+            data_path=None,
             data_fingerprint=fingerprint,
-            rounds=[steps],
+            rounds=rounds,
         )
 
     def extended(self, stored: RunConfig, request: Request) -> RunConfig:
         """One more round of the stages, for the part of the new budget that is not yet spent."""
         if request.steps is not None and request.steps < stored.total:
             raise _spent(f"{stored.total:,} steps")
-        steps = self._round(request, stored)
-        total = stored.total + sum(steps.values())
-        longer = {"rounds": [*stored.rounds, steps], "steps": total, "minutes": request.minutes}
+        (steps,) = self._rounds(request, stored)
+        longer = {
+            "rounds": [*stored.rounds, steps],
+            "eased_rounds": stored.eased_rounds + 1,
+            "steps": stored.total + sum(steps.values()),
+            "minutes": request.minutes,
+            "earlier_minutes": (*stored.earlier_minutes, *filter(None, [stored.minutes])),
+        }
         return stored.model_copy(update=longer)
 
-    def _round(self, request: Request, earlier: RunConfig | None) -> dict[str, int]:
+    def _rounds(self, request: Request, earlier: RunConfig | None) -> list[dict[str, int]]:
         with explained():
             method = self.build()
         self._check_batches(method)
@@ -74,11 +80,12 @@ class Planner:
             with explained():
                 method = place(method, self.on.device)
             total, seconds = self.on.ranks.leaders(self._timed(method, request, earlier))
-        steps = split_steps(total, self.shares)
-        stages = ", ".join(f"{name} {count:,}" for name, count in steps.items() if count)
+        totals = request.round_steps if request.round_steps and not earlier else [total]
+        rounds = [split_steps(count, self.shares) for count in totals]
+        listed = (", ".join(f"{name} {n:,}" for name, n in steps.items() if n) for steps in rounds)
         length = f" That will take about {seconds / 60:,.1f} minutes." if seconds else ""
-        say(f"Steps: {stages}.{length}")
-        return steps
+        say(f"Steps: {'; then '.join(listed)}.{length}")
+        return rounds
 
     def _timed(
         self, method: Trainable, request: Request, earlier: RunConfig | None
@@ -91,11 +98,13 @@ class Planner:
         pace = seconds_per_step(method, stages, self.data, shares, self.on, budget)
 
         def seconds(steps: int) -> float:
-            planned = method.stages(split_steps(steps, shares), warm) if precomputing else []
-            looks = (
+            rounds = [*(earlier.rounds if earlier else []), split_steps(steps, shares)]
+            eased = 1 + (earlier.eased_rounds if earlier else 0)
+            schedule = Schedule(rounds, eased, bool(request.start_from), self.replayed)
+            planned = schedule.stages(method, len(rounds) - 1) if precomputing else []
+            return steps * pace + sum(
                 precomputing.get(stage.name, 0) * len(np.unique(stage.epoch)) for stage in planned
             )
-            return steps * pace + sum(looks)
 
         if request.minutes:
             had = 0 if earlier is None else 60 * (earlier.minutes or earlier.total * pace / 60)

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from unbraid.console import say
 from unbraid.data.imageset import ImageSet, Pixels, to_bytes
+from unbraid.data.twins import SIGNATURE_BYTES
 from unbraid.model import Model
 from unbraid.storage import read_tensors, write_tensors
 
 _MOST_CLASSES, _MOST_IMAGES, _FEWEST_EACH = 256, 4096, 16
+_NO_SIGNATURES = torch.empty(0, SIGNATURE_BYTES, dtype=torch.int8)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Replay:
     classes: list[str]
     hashes: Tensor
     """Of the old model's training images."""
+    signatures: Tensor
+    """Likewise, where it has them."""
 
     @staticmethod
     def draw(parent: Model, data: ImageSet) -> "Replay":
@@ -37,21 +41,24 @@ class Replay:
             classes = []
         usual = len(data) // max(len(data.classes), 1)
         each = min(max(usual, _FEWEST_EACH), _MOST_IMAGES // max(len(classes), 1))
-        contents, random = parent.code_bank.samples.content, np.random.default_rng(0)
-        drawings = [torch.empty(0, *data.pack.shape[1:], dtype=torch.uint8)]
+        bank, drawings = parent.code_bank, [torch.empty(0, *data.pack.shape[1:], dtype=torch.uint8)]
         for name in classes:
-            content = contents[torch.from_numpy(random.integers(len(contents), size=each))]
-            codes = parent.class_codes(name, each).replace(content=content)
+            # Its own codes: a class is drawn less well in poses that are borrowed from others.
+            own = bank.of_class(parent.classes.index(name))
+            codes = own[torch.arange(each) % len(own)]
             drawings.append(to_bytes(parent.decode(codes)))
-        return Replay(torch.cat(drawings), classes, parent.code_bank.hashes)
+        signatures = _NO_SIGNATURES if bank.signatures is None else bank.signatures
+        return Replay(torch.cat(drawings), classes, bank.hashes, signatures)
 
     @staticmethod
     def read(path: Path) -> "Replay":
         tensors, facts = read_tensors(path)
-        return Replay(tensors["pixels"], facts["classes"], tensors["hashes"])
+        signatures = tensors.get("signatures", _NO_SIGNATURES)
+        return Replay(tensors["pixels"], facts["classes"], tensors["hashes"], signatures)
 
     def write(self, path: Path) -> None:
-        write_tensors(path, {"pixels": self.pixels, "hashes": self.hashes}, classes=self.classes)
+        tensors = {"pixels": self.pixels, "hashes": self.hashes, "signatures": self.signatures}
+        write_tensors(path, tensors, classes=self.classes)
 
     def beside(self, data: ImageSet) -> ImageSet:
         """The training images, followed by the drawings."""

@@ -1,92 +1,175 @@
-"""Starting, resuming and extending a run."""
+"""Starting, resuming and extending a method's run, and judging what comes of it."""
 
-import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from unbraid.console import say
 from unbraid.data.dataset import Dataset
+from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
-from unbraid.evaluation.verdict import verdict
+from unbraid.evaluation.verdict import data_cautions, default_method, is_worse, judge
 from unbraid.model import Model
+from unbraid.model.folder import CONFIG, VERDICT, write_verdict
 from unbraid.nn.pretrained import require_weights
-from unbraid.storage import same_shapes
-from unbraid.training.config import Request, RunConfig
+from unbraid.storage import read_document, same_shapes, write_json
+from unbraid.training import extension
+from unbraid.training.config import Request
+from unbraid.training.events import Callback
 from unbraid.training.folder import RunFolder
-from unbraid.training.loop import run_stages, training_in
+from unbraid.training.launch import Launch
+from unbraid.training.loop import run_stages
 from unbraid.training.memory import explained
 from unbraid.training.model_run import ModelRun, build, outline
-from unbraid.training.options import (
-    BUDGET,
-    Options,
-    as_options,
-    differences,
-    inherited,
-    omissions,
-    resolve,
-)
+from unbraid.training.options import BUDGET, Options, parent_options, resolve
 from unbraid.training.plan import Planner
-from unbraid.training.ranks import Ranks
 from unbraid.training.replay import Replay
 from unbraid.training.stepper import Executor
 
 _SKIPS_NAMED = 20
+_FIRST_FORMAT_JUDGED = 4
 
 
-def train_run(data: Path, out: Path, given: Options, device: torch.device, extend: bool) -> Model:
-    started, folder = time.monotonic(), RunFolder(out)
-    ranks, device = Ranks.join(device)
-    stored = folder.read_config()
-    if stored is None and extend:
-        raise UnbraidError(f"{out} holds no run to extend. Drop --extend to start one.")
-    parent = _parent(folder, given, stored)
-    defaults = _defaults(stored, given, extend) if stored else inherited(parent) if parent else {}
-    request, dataset = resolve(data, given, device, defaults)
-    longer = False
-    if stored is not None:
-        longer = _check_same_run(folder, stored, request, dataset, given, extend)
-        if finished := _finished_model(folder, stored, device):
-            if not longer:
-                say(f"{out} is already finished. To train it for longer, add --extend.")
-                return finished
-        elif longer:
-            raise UnbraidError(f"{out} is unfinished. Finish it with its own command, then extend.")
+def train_run(
+    data: Path,
+    out: Path,
+    options: Options,
+    device: torch.device,
+    extend: bool = False,
+    callbacks: Sequence[Callback] = (),
+) -> Model:
+    launch = Launch(out, options, device)
+    folder, stored = launch.folder, launch.stored
+    if extend:
+        _check_extend(launch)
+    parent = _parent(launch)
+    defaults = launch.stored_options() or (parent_options(parent) if parent else {})
+    request, dataset = resolve(data, options, launch.device, defaults)
+    launch.check_same_run(request, dataset.fingerprint, extend)
     _check_parent(parent, request)
-    on = Executor(device, request.runtime, ranks)
-    _introduce(dataset, request, on)
-    require_weights(request.method_settings().pretrained())
 
-    with training_in(folder, stored, on):
+    finished = _finished_model(launch)
+    longer = stored is not None and not stored.has_had(request)
+    if longer and finished is None:
+        raise UnbraidError(f"{out} is unfinished. Finish it with its own command, then extend.")
+    if finished is not None and _lacks_verdict(folder):
+        with launch.holding(request):
+            if launch.ranks.leads:
+                _judge(folder, finished, dataset)
+    if finished is not None and not longer:
+        pending = RunFolder(folder.extension).read_config()
+        advice = "To train it for longer, add --extend."
+        advice = extension.how_to_go_on(folder, pending) if pending else advice
+        say(f"{out} is already finished. {advice}")
+        return finished
+    if stored and longer and (kept := extension.rejected_extension(folder, stored, request)):
+        say(f"This extension has been tried, and was worse. It is in {kept}.")
+        return Model(folder.model, launch.device)
+
+    try:
+        require_weights(request.method_settings().pretrained())
+    except UnbraidError:
+        offline = default_method(dataset.train, offline=True)
+        if "method" in defaults | options or offline == request.method:
+            raise
+        say(f"Training {offline}, since the pretrained weights of {request.method} cannot be had.")
+        request, dataset = resolve(data, options, launch.device, {"method": offline})
+        require_weights(request.method_settings().pretrained())
+    _train(launch, request, data, dataset, parent, finished, callbacks)
+    return Model(folder.model, launch.device)
+
+
+def _train(
+    launch: Launch,
+    request: Request,
+    data: Path,
+    dataset: Dataset,
+    parent: Model | None,
+    finished: Model | None,
+    callbacks: Sequence[Callback],
+) -> None:
+    """With `finished`, the run's present model, this trains an extension."""
+    run, stored, leads = launch.folder, launch.stored, launch.ranks.leads
+    pending = extension.unfinished_extension(run, request) if finished else None
+    with launch.holding(request) as on:
+        _introduce(dataset, request, on)
         replay = Replay.draw(parent, dataset.train) if parent else None
         if request.start_from and not parent:
-            replay = Replay.read(folder.replay)
+            replay = Replay.read(run.replay)
         images = replay.beside(dataset.train) if replay else dataset.train
-        shares = request.method_settings().shares()
-        planner = Planner(lambda: build(request, images), shares, images, on, started)
-        if stored is None:
-            config = planner.new_run(request, given, data, dataset.fingerprint)
+        shares, replayed = request.method_settings().shares(), len(images) - len(dataset.train)
+        planner = Planner(
+            lambda: build(request, images), shares, images, on, launch.started, replayed
+        )
+        if stored and finished:
+            folder = RunFolder(run.extension)
+            config = (pending or planner.extended(stored, request)).moved(data, request)
+            if leads and not pending:
+                extension.begin_extension(run, config)
+            say(f"Extending in {folder.path}; deleting that folder drops the extension.")
         else:
-            config = planner.extended(stored, request) if longer else stored
-            moved = {"data_path": str(data.resolve()), "data": request.data}
-            config = config.model_copy(update=moved | {"runtime": request.runtime})
+            folder, config = run, launch.config(planner, request, data, dataset.fingerprint)
         with explained():
-            state = ModelRun(folder, config, dataset, device, replay, parent)
-        shown = dataset.heldout if dataset.heldout and len(dataset.heldout) > 1 else dataset.train
-        run_stages(state, on, shown)
-    model = Model(folder.model, device)
-    say(
-        f"Saved {folder.model}. On {'held-out' if shown is dataset.heldout else 'training'} images:"
-    )
-    for line in verdict(model, shown):
-        say(f"  {line}")
-    return model
+            state = ModelRun(folder, config, dataset, on.device, replay, parent)
+        unseen = _unseen(dataset)
+        run_stages(state, on, unseen if unseen and len(unseen) > 1 else dataset.train, callbacks)
+        if not leads:
+            return
+        model = Model(folder.model, on.device)
+        if finished is None:
+            say(f"Saved {folder.model}.")
+        _judge(folder, model, dataset)
+        if finished is not None:
+            _keep_the_better(run, model, finished, dataset)
 
 
-def _parent(folder: RunFolder, given: Options, stored: RunConfig | None) -> Model | None:
+def _unseen(dataset: Dataset) -> ImageSet | None:
+    return dataset.heldout or dataset.aside
+
+
+def _judge(folder: RunFolder, model: Model, dataset: Dataset) -> None:
+    verdict = judge(model.translator, _unseen(dataset), dataset.train)
+    write_verdict(folder.model, model.config, verdict.to_dict(), verdict.lines())
+    write_json(folder.verdict, verdict.to_dict())
+    for line in verdict.lines():
+        say(line)
+
+
+def _lacks_verdict(folder: RunFolder) -> bool:
+    """Whether a finished run was killed before it was judged."""
+    version = read_document(folder.model / CONFIG)["format_version"]
+    judged = folder.verdict.exists() and (folder.model / VERDICT).exists()
+    return version >= _FIRST_FORMAT_JUDGED and not judged
+
+
+def _keep_the_better(run: RunFolder, new: Model, old: Model, dataset: Dataset) -> None:
+    if harm := is_worse(new.translator, old.translator, _unseen(dataset), dataset.train):
+        kept = extension.reject_extension(run, new.steps)
+        say(f"The extension made the model worse. {harm}")
+        say(f"{run.model} stays as it was, at {old.steps:,} steps. The extension is in {kept}.")
+    else:
+        kept = extension.accept_extension(run, old.steps)
+        say(f"Saved {run.model}, at {new.steps:,} steps. The earlier model is in {kept}.")
+
+
+def _check_extend(launch: Launch) -> None:
+    if launch.stored is None:
+        raise UnbraidError(
+            f"{launch.folder.path} holds no run to extend. Drop --extend to start one."
+        )
+    if not launch.options.keys() & BUDGET:
+        raise UnbraidError(
+            f"--extend needs the new length of the whole run, which has {launch.stored.total:,} "
+            "steps now. Give a larger --steps or --minutes."
+        )
+
+
+def _parent(launch: Launch) -> Model | None:
     """The model of --from, which is needed only until the first checkpoint."""
-    path = stored.start_from if stored else given.get("start_from")
-    return Model.load(path, "cpu") if path and not folder.checkpoint.exists() else None
+    path = launch.stored.start_from if launch.stored else launch.options.get("start_from")
+    begun = launch.folder.checkpoint.exists() or launch.folder.model.exists()
+    return Model.load(path, "cpu") if path and not begun else None
 
 
 def _check_parent(parent: Model | None, request: Request) -> None:
@@ -100,54 +183,18 @@ def _check_parent(parent: Model | None, request: Request) -> None:
         )
 
 
-def _defaults(stored: RunConfig, given: Options, extend: bool) -> Options:
-    """A run keeps the defaults that it began with, whatever the device or the release."""
-    if extend and not any(key in given for key in BUDGET):
-        raise UnbraidError(
-            f"--extend needs the new length of the whole run, which has {stored.total:,} steps "
-            "now. Give a larger --steps or --minutes."
-        )
-    options = as_options(stored)
-    if given.get("method", stored.method) != stored.method:
-        return {key: value for key, value in options.items() if not key.startswith("settings.")}
-    return options
-
-
-def _check_same_run(
-    folder: RunFolder,
-    stored: RunConfig,
-    request: Request,
-    dataset: Dataset,
-    given: Options,
-    extend: bool,
-) -> bool:
-    """Fail unless the request is this run's. Returns whether it asks for a longer one."""
-    changes = differences(stored, request, (key for key in given if key not in BUDGET))
-    if not extend:
-        changes += omissions(stored, given)
-    if not changes and dataset.fingerprint != stored.data_fingerprint:
-        changes.append(
-            f"the data differs from {stored.data_path} as it was then: images or labels were "
-            "changed, added or removed"
-        )
-    budget = differences(stored, request, BUDGET)
-    if budget and not extend:
-        changes += [*budget[:-1], f"{budget[-1]} (--extend trains a finished run for longer)"]
-    if changes:
-        raise folder.holds_another_run(changes)
-    return bool(budget)
-
-
-def _finished_model(folder: RunFolder, config: RunConfig, device: torch.device) -> Model | None:
+def _finished_model(launch: Launch) -> Model | None:
+    if launch.stored is None:
+        return None
     try:
-        model = Model(folder.model, device)
+        model = Model(launch.folder.model, launch.device)
     except UnbraidError:
         return None  # It will be written again from the checkpoint.
-    return model if model.steps == config.total else None
+    return model if model.steps == launch.stored.total else None
 
 
 def _introduce(dataset: Dataset, request: Request, on: Executor) -> None:
-    for note in dataset.notes:
+    for note in (*dataset.notes, *data_cautions(dataset)):
         say(note)
     for name, reason in dataset.skipped[:_SKIPS_NAMED]:
         say(f"Skipped {name}: {reason}.")

@@ -29,6 +29,7 @@ class RunState(ABC, Generic[T]):
         self.folder, self.config, self.data, self.device = folder, config, data, device
         self.method = place(method, device)
         self.step = self.saved_step = 0
+        self.replayed = 0
         self.saved_optimisers: dict[str, Tensor] = {}
 
     def open(self, ranks: Ranks) -> None:

@@ -15,7 +15,7 @@ from unbraid.nn.rows import Draws
 from unbraid.nn.tables import CodeTable
 from unbraid.training.batches import BatchBuffer, Order, choose
 from unbraid.training.config import Runtime
-from unbraid.training.optimisers import Adam
+from unbraid.training.optimisers import Adam, Easing
 from unbraid.training.ranks import Ranks
 
 StepLosses = tuple[list[str], Tensor]
@@ -47,7 +47,14 @@ class Executor:
 
 class Stepper:
     def __init__(
-        self, method: nn.Module, stage: Stage, data: ImageSet, steps: int, seed: int, on: Executor
+        self,
+        method: nn.Module,
+        stage: Stage,
+        data: ImageSet,
+        steps: int,
+        seed: int,
+        on: Executor,
+        easing: Easing = Easing(),  # noqa: B008 (immutable)
     ) -> None:
         self.stage, self.steps, self.seed = stage, steps, seed
         self.device, self.ranks, self.bf16 = on.device, on.ranks, on.bf16
@@ -59,7 +66,7 @@ class Stepper:
         self.parts, self.images_a_step = parts[on.ranks.number], sum(loads)
         self.buffers = [BatchBuffer(data, stage, r.stop - r.start, on.device) for r in self.parts]
         self.optimisers = {
-            plan: Adam(plan, on.device, on.ranks, loads)
+            plan: Adam(plan, easing, on.device, on.ranks, loads)
             for plan in dict.fromkeys(update.optimiser for update in stage.updates)
         }
         self.losses = {

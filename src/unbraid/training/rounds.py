@@ -1,0 +1,100 @@
+"""A run's rounds. Each takes the stages once; --extend adds one, and --from starts warm.
+
+Fresh optimisers at a stage's own rates undo a trained model within a few steps, and a short round
+neither has the time to mend it nor sees most of its images. So a warm round is eased in.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unbraid.methods.base import Trainable
+from unbraid.methods.stage import Stage
+from unbraid.training.config import MOST_STEPS
+from unbraid.training.optimisers import Easing
+
+_WARM_UP_STEPS = 20
+_FINE_TUNING_SHARE = 0.3
+_DRIFT_STEPS = 400
+_NEW_TO_REPLAYED = 1 / 3
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One stage of one round."""
+
+    stage: Stage
+    first: int
+    """The run's steps before it."""
+    steps: int
+    easing: Easing
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rounds: Sequence[Mapping[str, int]]
+    eased_rounds: int
+    fine_tunes: bool
+    replayed: int
+    """How many of the training images, the last ones, are an earlier model's drawings."""
+
+    def phases(self, method: Trainable) -> Iterator[Phase]:
+        first = 0
+        for number, steps in enumerate(self.rounds):
+            for stage in self.stages(method, number):
+                yield Phase(stage, first, steps[stage.name], self._easing(number, stage.name))
+                first += steps[stage.name]
+
+    def stages(self, method: Trainable, number: int) -> list[Stage]:
+        steps, warm = self.rounds[number], self._is_warm(number)
+        if not self._is_eased(number):
+            return method.stages(steps, warm)
+        if not self.replayed:
+            return method.stages(self._reach(number), warm)
+        stages = method.stages(dict.fromkeys(steps, MOST_STEPS), warm)
+        return [self._with_replay(stage) for stage in stages]
+
+    def _is_warm(self, number: int) -> bool:
+        return number > 0 or self.fine_tunes
+
+    def _is_eased(self, number: int) -> bool:
+        return self._is_warm(number) and number >= len(self.rounds) - self.eased_rounds
+
+    def _reach(self, last: int) -> dict[str, int]:
+        """The lengths by which a method chooses its images.
+
+        A round keeps all that were fitted before, and adds more only if it can give each of them
+        half of its usual visits.
+        """
+        reach = dict.fromkeys(self.rounds[0], 0)
+        for number in range(last + 1):
+            for name, steps in self.rounds[number].items():
+                more = min(steps, reach[name]) if self._is_eased(number) else 0
+                reach[name] = max(reach[name], steps + more)
+        return reach
+
+    def _easing(self, number: int, stage: str) -> Easing:
+        if not self._is_eased(number):
+            return Easing()
+        steps = self.rounds[number]
+        *earlier, own = (sum(stages.values()) for stages in self.rounds[: number + 1])
+        tables = min(own / sum(earlier), 1) if earlier else 1.0
+        share = tables * (_FINE_TUNING_SHARE if self.fine_tunes else 1)
+        # The last stage made the model what it is. The others lead away from it at first.
+        is_last = stage == [name for name in steps if steps[name]][-1]
+        networks = math.sqrt(share) if is_last else share**2
+        if (
+            self.replayed
+        ):  # Weights drift with the root of the steps, and drawings hold them loosely.
+            networks *= math.sqrt(min(_DRIFT_STEPS / (sum(earlier) + own), 1))
+        warm_up = _WARM_UP_STEPS / max(steps[stage], 2 * _WARM_UP_STEPS)
+        return Easing(networks, tables, max(warm_up, Easing.warm_up))
+
+    def _with_replay(self, stage: Stage) -> Stage:
+        """Repeat the new images or the drawings, so that neither crowds the other out."""
+        drawn = stage.epoch > stage.epoch.max() - self.replayed
+        ratio = _NEW_TO_REPLAYED * drawn.sum() / max((~drawn).sum(), 1)
+        repeats = np.where(drawn, round(1 / ratio), round(ratio)).clip(min=1)
+        return replace(stage, epoch=np.repeat(stage.epoch, repeats))
