@@ -9,10 +9,10 @@ from unbraid.data.dataset import open_dataset
 from unbraid.data.framing import Framing
 from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.methods.kin import Kin, KinSettings
-from unbraid.methods.kinship import KinshipSettings, find_kin, reduced
-from unbraid.methods.matching import matches, pose_coordinates
+from unbraid.methods.kin.descriptors import Describer, Descriptors, histogram, reduced
+from unbraid.methods.kin.method import BackdropStyle
+from unbraid.methods.kin.search import KinshipSettings, find_kin, match, pose_embedding
 from unbraid.methods.stage import batches_of
-from unbraid.nn.descriptors import BackdropStyle, Describer, histogram
 from unbraid.storage import read_tensors
 
 
@@ -22,26 +22,28 @@ def test_a_pixel_is_split_between_its_nearest_bins():
     assert shares[:2, 0, 5].tolist() == pytest.approx([0.5, 0.5])
 
 
-def test_the_backdrop_is_no_part_of_the_look():
+def test_the_backdrop_is_no_part_of_the_appearance():
     images = torch.tensor([[0.9, 0.9, 0.2], [0.1, 0.3, 0.8]])[..., None, None].repeat(1, 1, 32, 32)
     images[:, :, 8:24, 8:24] = torch.tensor([0.8, 0.1, 0.1])[:, None, None]
-    found = Describer(None)(images)
-    assert torch.equal(*found["look"][0])
-    assert not torch.equal(*found["backdrop"][0])
+    descriptors = Describer(None)(images)
+    assert torch.equal(*descriptors.appearance[0])
+    assert not torch.equal(*descriptors.backdrop[0])
 
 
 def test_objects_are_found_under_louder_poses_and_backdrops():
     torch.manual_seed(0)
     objects, poses, places = (torch.randint(count, (1200,)) for count in (40, 12, 5))
     layout, backdrop = torch.randn(12, 8)[poses], torch.randn(5, 8)[places]
-    look = torch.randn(40, 64)[objects] + 3 * torch.randn(12, 64)[poses]
-    look += 3 * torch.randn(5, 64)[places] + 0.3 * torch.randn(1200, 64)
-    nearest = torch.cdist(look, look).topk(9, largest=False).indices[:, 1:]
+    appearance = torch.randn(40, 64)[objects] + 3 * torch.randn(12, 64)[poses]
+    appearance += 3 * torch.randn(5, 64)[places] + 0.3 * torch.randn(1200, 64)
+    nearest = torch.cdist(appearance, appearance).topk(9, largest=False).indices[:, 1:]
     assert (objects[nearest] == objects[:, None]).float().mean() < 0.2
 
-    found = {"look": look - look.mean(0), "layout": layout, "backdrop": backdrop}
-    found["outline"] = found["paint"] = found["turn"] = layout + 0.1 * torch.randn(1200, 8)
-    _, kin = find_kin(KinshipSettings(), found)
+    outline = layout + 0.1 * torch.randn(1200, 8)
+    descriptors = Descriptors(
+        appearance - appearance.mean(0), outline, outline, layout, backdrop, outline
+    )
+    _, kin = find_kin(KinshipSettings(), descriptors)
     assert (objects[kin] == objects[:, None]).float().mean() > 0.9
     assert (poses[kin] == poses[:, None]).float().mean() < 0.05
 
@@ -72,13 +74,13 @@ def test_few_or_identical_images_still_get_kin(count, make):
 def test_matching_is_one_to_one_where_the_nearest_would_be_shared():
     angles = torch.tensor([0.0, 0.2, 0.15, 0.4])  # Image 2 is the nearest to both 0 and 1.
     traits, groups = torch.stack([angles.cos(), angles.sin()], 1), torch.tensor([0, 0, 1, 1])
-    assert matches(traits, groups, torch.ones(4, 4)).argmax(1).tolist() == [2, 3, 0, 1]
+    assert match(traits, groups, torch.ones(4, 4)).argmax(1).tolist() == [2, 3, 0, 1]
 
 
 def test_poses_are_grouped_along_chains_of_outlines_not_by_distance():
     torch.manual_seed(0)
     shapes, poses = torch.linspace(0, 10, 80).repeat(2), torch.arange(160) // 80
-    places = pose_coordinates(torch.stack([shapes, 3 * poses], 1), 2)
+    places = pose_embedding(torch.stack([shapes, 3 * poses], 1), 2)
     assert places[0] @ places[79] > 0.9  # Ten apart, at the ends of one chain.
     assert (places[0] @ places[80]).abs() < 0.3  # Three apart, on different chains.
 
@@ -101,10 +103,10 @@ def test_a_run_finds_each_chairs_other_views(tmp_path):
     assert (kin // 12 == own // 12).float().mean() > 0.7
 
 
-def test_the_turn_changes_sign_in_a_mirror():
+def test_the_asymmetry_changes_sign_in_a_mirror():
     images = torch.ones(1, 3, 32, 32)
     images[:, :, 8:24, 4:12] = 0
-    (left,), (right,) = (Describer(None)(x)["turn"] for x in (images, images.flip(3)))
+    (left,), (right,) = (Describer(None)(x).asymmetry for x in (images, images.flip(3)))
     assert left.abs().sum() == 2 * 8 * 4  # The box and its mirror image, at half the size.
     assert torch.equal(left, -right)
 

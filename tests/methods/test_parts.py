@@ -12,14 +12,14 @@ import unbraid
 from unbraid.data.dataset import DataSettings, open_dataset
 from unbraid.data.framing import Framing
 from unbraid.losses.bottlenecks import gaussian_divergence
-from unbraid.methods.anchors import Anchors, AnchorSettings
 from unbraid.methods.baselines.factorvae import FactorVae, FactorVaeSettings
 from unbraid.methods.baselines.style_clusters import StyleClusters
-from unbraid.methods.symmetry import mirrored
+from unbraid.methods.overlord.anchors import Anchors, AnchorSettings
+from unbraid.methods.overlord.ridge_encoder import NearestClass, RidgeEncoder
+from unbraid.methods.overlord.symmetry import mirrored
 from unbraid.nn.adain import UpsamplingHead
 from unbraid.nn.augment import Transform
-from unbraid.nn.resnet import Block
-from unbraid.nn.ridge_encoder import NearestClass, RidgeEncoder
+from unbraid.nn.backbones import RESNET, Features
 
 
 @pytest.fixture
@@ -40,8 +40,7 @@ def test_a_mirrored_code_draws_the_mirror_image(trained):
 
 
 def test_the_first_anchor_tells_left_from_right(images):
-    encoder = RidgeEncoder(96, {"content": 4, "label": 4})
-    encoder.features.backbone.load_imagenet()
+    encoder = RidgeEncoder(Features(RESNET, 96), 4, 4)
     anchors = Anchors(AnchorSettings(odd=1, even=1), len(images), 4)
     anchors.find(encoder, images, np.arange(len(images)))
     by_pose = anchors.codes[:, 0].view(8, 6)  # 0, 60... 300 degrees.
@@ -72,15 +71,6 @@ def test_a_shift_is_by_whole_pixels():
 def test_the_head_is_a_transposed_convolution():
     head, features = UpsamplingHead(5), torch.randn(2, 5, 3, 3)
     torch.testing.assert_close(head(features), torch.nn.ConvTranspose2d.forward(head, features))
-
-
-def test_a_stride_over_one_pixel_has_sound_gradients_in_bf16():
-    block = Block(16, 32, stride=2).to(memory_format=torch.channels_last)
-    with torch.autocast("cpu", torch.bfloat16):
-        block(torch.randn(8, 16, 1, 1)).float().square().sum().backward()
-    gradient = block.conv1.weight.grad
-    assert gradient[:, :, 1, 1].any()
-    assert not gradient[:, :, 0].any()  # These taps see only padding.
 
 
 def test_divergence_from_the_prior():
@@ -120,7 +110,7 @@ def test_style_clusters_part_two_chairs_that_share_a_class(chairs, tmp_path):
     for number in range(4):
         shutil.copytree(chairs / f"chair_00{number}", tmp_path / str(number // 2) / str(number))
     data = open_dataset(tmp_path, Framing(size=32), DataSettings(labels="folders:1")).train
-    clusters = StyleClusters(data, each=2, size=3, view_size=32)
+    clusters = StyleClusters(data, each=2, size=3, backbone=RESNET, view_size=32)
     clusters.find(lambda photos: (1 - photos).amax((2, 3)), np.arange(24))
     by_chair = clusters.assigned.view(4, 6)
     assert (by_chair == by_chair[:, :1]).all()

@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional as F
 
 from unbraid.nn.augment import Transform
+from unbraid.nn.backbones import RESNET
 from unbraid.nn.layers import AdaIN, UpConv
 from unbraid.nn.pretrained import RESNET18, load_backbone
-from unbraid.nn.resnet import ResNet18
 from unbraid.nn.stylegan import StyledConv
 
 
@@ -45,7 +45,7 @@ def test_scaling_activations_equals_modulating_weights():
 
 
 def test_our_resnet_gives_the_features_of_timms():
-    ours, images = ResNet18().load_imagenet(), torch.rand(2, 3, 40, 40)
+    ours, images = RESNET.load(), torch.rand(2, 3, 40, 40)
     theirs = load_backbone(RESNET18).forward_features((images - ours.mean) / ours.deviation)
     torch.testing.assert_close(ours(images)[-1], theirs, atol=1e-4, rtol=1e-4)
 

@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor
 
 from unbraid.nn.rows import normal_like
-from unbraid.settings import Settings, Share, Weight
+from unbraid.settings import Settings, Share, Weight, when
 
 
 def noisy(codes: Tensor, deviation: float) -> Tensor:
@@ -38,6 +38,9 @@ class Capacity(Settings):
     """The share of the stage that the ramp takes."""
     ceiling: bool = False
     """Penalise only a mean square above the capacity, not one below it."""
+
+    def unused(self) -> dict[str, str]:
+        return when(not self.weight, "its weight is 0", *self.all_but("weight"))
 
     def at(self, progress: Tensor) -> Tensor:
         return self.maximum * ((progress - self.start) / self.length).clamp(0, 1)

@@ -7,11 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from unbraid.nn.backbones import RESNET
 from unbraid.nn.layers import channels_last
-from unbraid.nn.pretrained import RESNET18, VGG16, vgg16_layers
-from unbraid.nn.resnet import ResNet18
+from unbraid.nn.pretrained import VGG16, vgg16_layers
 from unbraid.nn.rows import some
-from unbraid.settings import Settings, Weight
+from unbraid.settings import Settings, Weight, when
 
 # relu1_2, relu2_2, relu3_2, relu4_2 and pool5, as LORD uses them.
 VGG_TAPS = (3, 8, 13, 20, 30)
@@ -32,7 +32,12 @@ class ReconstructionSettings(Settings):
     """The share of each batch that it sees."""
 
     def pretrained(self) -> list[str]:
-        return {"none": [], "vgg16": [VGG16], "resnet18": [RESNET18]}[self.backbone]
+        return {"none": [], "vgg16": [VGG16], "resnet18": [RESNET.weights]}[self.backbone]
+
+    def unused(self) -> dict[str, str]:
+        return when(
+            self.backbone == "none", "loss.backbone is none", "perceptual", "depth", "share"
+        )
 
 
 class VGGFeatures(nn.Module):
@@ -95,7 +100,7 @@ class ReconstructionLoss(nn.Module):
         if settings.backbone == "vgg16":
             self.features = VGGFeatures(settings.depth)
         elif settings.backbone == "resnet18":
-            self.features = ResNet18(stages=settings.depth - 1).load_imagenet().folded()
+            self.features = RESNET.load(settings.depth - 1).folded()
 
     def forward(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
         settings = self.settings

@@ -15,10 +15,10 @@ from unbraid.losses.bottlenecks import squared_norm
 from unbraid.losses.reconstruction import feature_distance
 from unbraid.methods.stage import Batch, Losses, Optimiser, Update
 from unbraid.nn.augment import Transform
-from unbraid.nn.pretrained import RESNET18
+from unbraid.nn.backbones import RESNET
 from unbraid.nn.projected import ProjectedDiscriminator
 from unbraid.nn.stylegan import StyleGANDiscriminator
-from unbraid.settings import Settings, Share, Weight, Widths
+from unbraid.settings import Settings, Share, Weight, Widths, when
 
 _EXAMPLE_PIXELS = 64 * 64 * 64
 
@@ -54,7 +54,14 @@ class AdversarialSettings(Settings):
     """R1 runs on one step in this many, at that multiple of its weight."""
 
     def pretrained(self) -> list[str]:
-        return [RESNET18] if self.weight and self.kind == "projected" else []
+        return [RESNET.weights] if self.weight and self.kind == "projected" else []
+
+    def unused(self) -> dict[str, str]:
+        return (
+            when(self.kind != "projected", "adversarial.kind is not projected", "depth", "content")
+            | when(not self.r1, "adversarial.r1 is 0", "r1_every")
+            | when(not self.weight, "adversarial.weight is 0", *self.all_but("weight"))
+        )
 
 
 class Adversary(nn.Module):
@@ -69,8 +76,8 @@ class Adversary(nn.Module):
         if settings.kind == "projected":
             count = min(max(_EXAMPLE_PIXELS // side**2, 4), len(data))
             self.network = ProjectedDiscriminator(
+                RESNET.load(settings.depth),
                 data.images(np.linspace(0, len(data) - 1, count).astype(np.int64)),
-                settings.depth,
                 settings.widths[0],
                 label_size,
                 sizes["content"] if settings.content else 0,

@@ -13,7 +13,7 @@ from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.methods.stage import Stage
-from unbraid.nn.encoders import ImageNetFeatures
+from unbraid.nn.backbones import restoring
 from unbraid.settings import Settings
 
 
@@ -67,7 +67,7 @@ class Method(Trainable, Generic[S]):
     @classmethod
     def restored(cls, settings: S, size: int, tensors: Mapping[str, Tensor]) -> Self:
         """The inference networks from their stored tensors. It downloads nothing."""
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), restoring():
             method = cls(settings, size)
         method.load_state_dict(tensors)
         return method
@@ -83,9 +83,6 @@ class Method(Trainable, Generic[S]):
         """Add the code tables, losses and discriminators for training on `data`."""
         self.data = data
         self.labels = data.labels if self.needs_labels else None
-        for module in self.modules():
-            if isinstance(module, ImageNetFeatures):
-                module.backbone.load_imagenet()
 
     def adopt(self, codes: Codes) -> None:
         """Start any per-image codes from those that a trained model gave the training images."""

@@ -15,15 +15,16 @@ from unbraid.losses.adversarial import discriminator_loss, generator_loss
 from unbraid.losses.bottlenecks import Capacity, noisy
 from unbraid.losses.instance import InstanceDiscrimination
 from unbraid.losses.priors import Prior, negative_log_likelihood, project
-from unbraid.methods import presets
 from unbraid.methods.base import register
-from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings
+from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings, code_distance
+from unbraid.methods.presets import BASE, LORD_NETWORKS, PAPER, ROW_RATE, TINY, layered
 from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, StageSettings, Update
+from unbraid.nn.encoders import build_encoders
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import critic
 from unbraid.nn.rows import exchanged, normal_like, some
 from unbraid.nn.tables import CodeTable
-from unbraid.settings import Weight, Width
+from unbraid.settings import Weight, Width, when
 
 
 class InstanceSettings(StageSettings):
@@ -35,6 +36,11 @@ class InstanceSettings(StageSettings):
     """Channels of the ResNet's first layer; 64 is the standard."""
     pairs: float = Field(default=0.25, gt=0, le=1)
     """The share of each batch that is also drawn with swapped content."""
+
+    def unused(self) -> dict[str, str]:
+        if not self.weight:
+            return dict.fromkeys(self.all_but("weight"), "instance.weight is 0")
+        return when(not self.share, "instance.share is 0", *StageSettings().all_but("share"))
 
 
 class DismoSettings(LatentSettings):
@@ -61,9 +67,14 @@ class DismoSettings(LatentSettings):
     style_rate: Weight = 0.1
     """Learning rate of the style codes."""
     instance: InstanceSettings = InstanceSettings(share=0.1, batch_size=64)
-    generator: GeneratorSettings = GeneratorSettings(widths=(48, 32, 24, 16), hidden=(128,))
+    generator: GeneratorSettings = GeneratorSettings(
+        widths=(48, 32, 24, 16), hidden=(128,), content_input=True
+    )
     codes: CodesSettings = CodesSettings(visits=100, batch_size=48, rate=4e-3)
     encoders: StageSettings = StageSettings(share=0.2)
+
+    def code_sizes(self) -> dict[str, int]:
+        return {"content": self.content_size, "style": self.style_size}
 
     def shares(self) -> dict[str, float]:
         return {"instance": self.instance.share if self.instance.weight else 0} | super().shares()
@@ -71,8 +82,31 @@ class DismoSettings(LatentSettings):
     def allows_zero_content(self) -> bool:
         return self.prior not in ("instance_norm", "l2")
 
+    def unused(self) -> dict[str, str]:
+        weighted = self.prior in ("likelihood", "discriminator")
+        return (
+            super().unused()
+            | {"generator.content_input": "DisMo's content is always the generator's input"}
+            | when(not weighted, f"the prior {self.prior} is no loss", "prior_weight")
+        )
+
+
+_TINY = DismoSettings(
+    content_noise=0.5, style_size=16, instance=InstanceSettings(weight=1e-3, width=4, batch_size=8)
+)
+_BASE = DismoSettings(style_size=64, instance=InstanceSettings(weight=1e-3, width=32))
+_PAPER = DismoSettings(
+    style_size=256,
+    style_rate=3e-3 * ROW_RATE,
+    style_capacity=Capacity(maximum=0.02, ceiling=False),
+    instance=InstanceSettings(weight=3e-3, width=64, share=0.2, batch_size=128, pairs=1),
+    encoders=StageSettings(share=1),
+)
+
 
 class DismoGenerator(nn.Module):
+    """Eq. 2, z_i = f_sigma(s_i) c_i + f_mu(s_i): once before G, or as AdaIN at its every layer."""
+
     def __init__(self, settings: DismoSettings, size: int) -> None:
         super().__init__()
         content, style = settings.content_size, settings.style_size
@@ -90,7 +124,7 @@ class DismoGenerator(nn.Module):
         content, style = codes.content, codes.appearance()
         if self.affine is not None:
             scale, shift = self.affine(style).chunk(2, dim=1)
-            content = (1 + scale) * content + shift  # Eq. 2
+            content = (1 + scale) * content + shift
         if self.module == "concatenate":
             content = torch.cat([content, style], dim=1)
         return self.network(content, style if self.module == "multiple" else None)
@@ -101,14 +135,13 @@ class Dismo(LatentMethod[DismoSettings]):
     name = "dismo"
     settings_type = DismoSettings
     paper_epochs = 440
-    code_distance = staticmethod(F.l1_loss)  # Eq. 8
-    presets = presets.named(presets.DISMO_TINY, presets.DISMO_BASE, presets.DISMO_PAPER)
+    presets = layered(tiny=[TINY, _TINY], base=[BASE, _BASE], paper=[PAPER, LORD_NETWORKS, _PAPER])
 
     def __init__(self, settings: DismoSettings, size: int) -> None:
         super().__init__(settings, size)
         self.generator = DismoGenerator(settings, size)
-        sizes = {"content": settings.content_size, "style": settings.style_size}
-        self.encoders = self.build_encoders(sizes)
+        sizes = settings.code_sizes()
+        self.encoders = build_encoders(settings.encoder, size, sizes, settings.one_trunk)
 
     def prepare(self, data: ImageSet) -> None:
         super().prepare(data)
@@ -128,57 +161,74 @@ class Dismo(LatentMethod[DismoSettings]):
         content = project(self.content_table(batch.indices), self.settings.prior)
         return Codes(content, style=self.style_table(batch.indices))
 
-    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
-        stages, instance = super().stages(steps, warm), self.settings.instance
-        if not instance.weight:
-            return stages
-
-        def loss(batch: Batch) -> Losses:
-            return {"instance": self.instances.pretraining_loss(batch.images, batch.indices)}
-
-        update = Update(loss, instance.optimiser({self.instances: instance.rate}))
-        # Batch normalisation and the bank of features need the whole batch.
-        first = Stage("instance", stages[0].epoch, instance.batch_size, [update], divisible=False)
-        return [first, *stages]
-
-    def code_updates(self, warm: bool) -> list[Update]:
-        settings = self.settings
-        rates = {
-            self.generator: settings.codes.rate,
-            self.content_table: settings.content_rate,
-            self.style_table: settings.style_rate,
-        }
-        updates = [Update(partial(self.objective, warm=warm), settings.codes.optimiser(rates))]
-        if settings.prior == "discriminator":
-            updates.append(Update(self.judge_content, Optimiser({self.critic: 2e-4})))
-        return updates
-
-    def objective(self, batch: Batch, warm: bool) -> Losses:
-        """Eq. 7."""
+    def latent_loss(self, batch: Batch, warm: bool) -> Losses:
+        """Eq. 7: w_CS L_CS + w_IB L_IB + w_ID L_ID."""
         settings = self.settings
         raw_content, style = self.content_table(batch.indices), self.style_table(batch.indices)
         content = project(raw_content, settings.prior)
         codes = Codes(noisy(content, settings.content_noise), noisy(style, settings.style_noise))
         output = self.generator(codes)
-        losses = self.reconstruction(output, batch.images)  # Eq. 3
-
-        if settings.prior == "likelihood":
-            losses["prior"] = settings.prior_weight * negative_log_likelihood(content)  # Eq. 4
-        elif settings.prior == "discriminator":
+        # Eq. 3, to which Eq. 1 comes down: L_CS = |I_i - G(z_i)| - log Psi(c_i).
+        losses = self.reconstruction(output, batch.images)
+        if settings.prior == "discriminator":
             losses["prior"] = settings.prior_weight * generator_loss(self.critic(content))
+        elif settings.prior == "likelihood":  # Eq. 4
+            losses["prior"] = settings.prior_weight * negative_log_likelihood(content)
 
+        # Eq. 5: L_ID = the sum over layers l of |Phi_l(G(s_i, c_j)) - Phi_l(G(s_i, c_i))|.
         if settings.instance.weight:
             chosen = partial(some, share=settings.instance.pairs)
             swapped = self.generator(codes.replace(content=exchanged(codes.content)).map(chosen))
-            distance = self.instances(swapped, chosen(output))  # Eq. 5
-            losses["instance"] = settings.instance.weight * distance
+            losses["instance"] = settings.instance.weight * self.instances(swapped, chosen(output))
 
+        # Eq. 6: L_IB = gamma_s |s^2 - C_s| + gamma_c |c^2 - C_c|, while the capacities rise.
         progress = torch.ones_like(batch.progress) if warm else batch.progress
-        losses["content_capacity"] = settings.content_capacity.loss(raw_content, progress)  # Eq. 6
+        losses["content_capacity"] = settings.content_capacity.loss(raw_content, progress)
         losses["style_capacity"] = settings.style_capacity.loss(style, progress)
         return losses
 
-    def judge_content(self, batch: Batch) -> Losses:
+    def critic_loss(self, batch: Batch) -> Losses:
+        """The discrimination-based prior tells content codes from samples of Psi."""
         content = self.content_table.codes[batch.indices]
         real, fake = self.critic(normal_like(content)), self.critic(content)
         return {"critic": discriminator_loss(real, fake)}
+
+    def instance_loss(self, batch: Batch) -> Losses:
+        """Pretrains the Phi of Eq. 5."""
+        return {"instance": self.instances.pretraining_loss(batch.images, batch.indices)}
+
+    def inference_loss(self, batch: Batch) -> Losses:
+        """Eq. 8: |E_s(I_i) - s_i| + |E_c(I_i) - c_i|."""
+        with torch.no_grad():
+            learned = self.learned_codes(batch)
+        return {"encoders": code_distance(self.encoders(batch.images), learned, F.l1_loss)}
+
+    def synthesis_loss(self, batch: Batch) -> Losses:
+        """Not in the paper, and in no preset: OverLORD's second stage, with Eq. 8's distance."""
+        step = self.synthesise(batch, self.encoders)
+        losses = self.reconstruction(step.reconstructions, step.originals)
+        distance = code_distance(step.encoded, step.learned, F.l1_loss)
+        losses["encoders"] = self.settings.synthesis.code_weight * distance
+        return losses | step.adversarial
+
+    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+        settings, instance, epoch = self.settings, self.settings.instance, self.epoch(steps)
+        pretraining = []
+        if instance.weight:
+            update = Update(self.instance_loss, instance.optimiser({self.instances: instance.rate}))
+            # Batch normalisation and the bank of features need the whole batch.
+            pretraining = [Stage("instance", epoch, instance.batch_size, [update], divisible=False)]
+        rates = {
+            self.generator: settings.codes.rate,
+            self.content_table: settings.content_rate,
+            self.style_table: settings.style_rate,
+        }
+        updates = [Update(partial(self.latent_loss, warm=warm), settings.codes.optimiser(rates))]
+        if settings.prior == "discriminator":
+            updates.append(Update(self.critic_loss, Optimiser({self.critic: 2e-4})))
+        return [
+            *pretraining,
+            self.codes_stage(epoch, updates, self.inference_loss),
+            self.encoders_stage(epoch, self.inference_loss),
+            self.synthesis_stage(epoch, self.synthesis_loss, self.encoders),
+        ]

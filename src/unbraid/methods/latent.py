@@ -1,4 +1,4 @@
-"""The plan that Kin, DisMo, LORD and OverLORD share.
+"""The stages from which Kin, DisMo, LORD and OverLORD each list their own.
 
 `codes` fits a generator and free codes to the training images. `encoders` teaches encoders those
 codes. `synthesis` trains encoders and generator together, with a discriminator if there is one.
@@ -6,8 +6,8 @@ codes. `synthesis` trains encoders and generator together, with a discriminator 
 
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import ClassVar, TypeVar
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -24,17 +24,19 @@ from unbraid.methods.base import Method, MethodSettings
 from unbraid.methods.sampling import affordable_images, balanced
 from unbraid.methods.stage import (
     Batch,
+    Loss,
     Losses,
     Optimiser,
+    Precompute,
     Stage,
     StageSettings,
     Update,
     moving_average,
 )
-from unbraid.nn.encoders import Encoder, EncoderSettings
+from unbraid.nn.encoders import Encoders, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.rows import exchanged, shared
-from unbraid.settings import Weight, Width
+from unbraid.settings import Weight, Width, when
 
 
 class CodesSettings(StageSettings):
@@ -56,6 +58,9 @@ class SynthesisSettings(StageSettings):
     average: float = Field(default=0.0, ge=0, lt=1)
     """Decay of the moving average of the generator that the model keeps. 0 keeps the last."""
 
+    def unused(self) -> dict[str, str]:
+        return when(not self.share, "synthesis.share is 0", *self.all_but("share"))
+
 
 class LatentSettings(MethodSettings):
     content_size: Width = 32
@@ -70,11 +75,47 @@ class LatentSettings(MethodSettings):
     synthesis: SynthesisSettings = SynthesisSettings()
     adversarial: AdversarialSettings = AdversarialSettings()
 
+    def code_sizes(self) -> dict[str, int]:
+        """The dimensions of each code that the method has."""
+        raise NotImplementedError
+
     def shares(self) -> dict[str, float]:
-        return {name: getattr(self, name).share for name in ("codes", "encoders", "synthesis")}
+        return {
+            "codes": self.codes.share,
+            "encoders": self.encoders.share,
+            "synthesis": self.synthesis.share,
+        }
 
     def pretrained(self) -> list[str]:
         return self.loss.pretrained() + self.adversarial.pretrained() + self.encoder.pretrained()
+
+    def unused(self) -> dict[str, str]:
+        return (
+            when(not self.synthesis.share, "synthesis.share is 0", "adversarial")
+            | super().unused()
+            | when(
+                not self.encoders.share,
+                "encoders.share is 0",
+                "encoders.batch_size",
+                "encoders.final_share",
+            )
+            | when(
+                "label" not in self.code_sizes(),
+                "the method has no classes",
+                "adversarial.conditional",
+            )
+        )
+
+
+class Synthesis(NamedTuple):
+    """What one step of `synthesis` makes of a batch."""
+
+    encoded: dict[str, Tensor]
+    learned: Codes
+    reconstructions: Tensor
+    originals: Tensor
+    adversarial: Losses
+    """Weighted. Empty without a discriminator."""
 
 
 S = TypeVar("S", bound=LatentSettings)
@@ -84,124 +125,106 @@ class LatentMethod(Method[S]):
     """A subclass sets `generator`, whose input is `Codes`, and `encoders`."""
 
     generator: nn.Module
-    encoders: nn.ModuleList
-    code_distance: ClassVar = staticmethod(F.mse_loss)
-
-    @abstractmethod
-    def code_updates(self, warm: bool) -> list[Update]:
-        """The updates of latent optimisation."""
+    encoders: Encoders
 
     @abstractmethod
     def learned_codes(self, batch: Batch) -> Codes:
         """What latent optimisation has found for these images."""
 
-    def build_encoders(self, sizes: Mapping[str, int]) -> nn.ModuleList:
-        groups = [sizes] if self.settings.one_trunk else [{name: sizes[name]} for name in sizes]
-        return nn.ModuleList(Encoder(self.settings.encoder, self.size, group) for group in groups)
-
     def encode(self, images: Tensor) -> Codes:
-        return Codes(**_run(self.encoders, images))
+        return Codes(**self.encoders(images))
 
     def decode(self, codes: Codes) -> Tensor:
         return self.generator(codes)
 
-    def synthesis_encoders(self) -> nn.ModuleList:
-        """The encoders that synthesis runs and trains. Learned codes stand in for the others."""
-        return self.encoders
-
-    def perturbed(self, codes: Codes) -> Codes:
-        """Learned codes with the noise that the generator was trained under."""
-        return codes
-
     def prepare(self, data: ImageSet) -> None:
-        settings = self.settings
         super().prepare(data)
+        settings = self.settings
         self.reconstruction = ReconstructionLoss(settings.loss)
         self.adversary = None
         if settings.adversarial.weight and settings.synthesis.share:
-            sizes = {"content": settings.content_size, "label": getattr(settings, "label_size", 0)}
-            self.adversary = Adversary(settings.adversarial, data, sizes)
+            self.adversary = Adversary(settings.adversarial, data, settings.code_sizes())
         # Synthesis moves this copy, and `generator` follows it as a moving average.
         self.live_generator = copy.deepcopy(self.generator) if settings.synthesis.share else None
 
     def epoch(self, steps: Mapping[str, int]) -> NDArray[np.int64]:
+        """As many images as `codes` has the steps to fit."""
         codes = self.settings.codes
         limit = max(steps["codes"] * codes.batch_size // codes.visits, codes.batch_size)
         images = affordable_images(len(self.data), self.labels, limit)
         return images if self.labels is None else balanced(images, self.labels)
 
-    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+    def codes_stage(
+        self,
+        epoch: NDArray[np.int64],
+        updates: list[Update],
+        encoder_loss: Loss,
+        precompute: Precompute | None = None,
+    ) -> Stage:
         codes, encoders = self.settings.codes, self.settings.encoders
-        epoch = self.epoch(steps)
         follow = Optimiser({self.encoders: encoders.rate / 2}, (encoders.momentum, 0.999))
-        updates = [*self.code_updates(warm), Update(self.imitate, follow, codes.encoders_every)]
-        fit = Update(self.imitate, encoders.optimiser({self.encoders: encoders.rate}))
-        return [
-            Stage("codes", epoch, codes.batch_size, updates, codes=self.learned_codes),
-            Stage("encoders", epoch, encoders.batch_size, [fit]),
-            *self._synthesis(epoch),
-        ]
+        updates = [*updates, Update(encoder_loss, follow, codes.encoders_every)]
+        return Stage(
+            "codes",
+            epoch,
+            codes.batch_size,
+            updates,
+            precompute=precompute,
+            codes=self.learned_codes,
+        )
 
-    def examples(self, batch: Batch) -> tuple[Tensor, Codes]:
-        """Images for the encoders to learn from, and the codes that they should give."""
-        return batch.images, self.learned_codes(batch)
+    def encoders_stage(self, epoch: NDArray[np.int64], loss: Loss) -> Stage:
+        settings = self.settings.encoders
+        update = Update(loss, settings.optimiser({self.encoders: settings.rate}))
+        return Stage("encoders", epoch, settings.batch_size, [update])
 
-    def imitate(self, batch: Batch) -> Losses:
-        """DisMo's Eq. 8, and the second half of OverLORD's Eq. 6."""
-        with torch.no_grad():
-            images, targets = self.examples(batch)
-        return {"encoders": self._distance(_run(self.encoders, images), targets)}
-
-    def _distance(self, encoded: Mapping[str, Tensor], targets: Codes) -> Tensor:
-        wanted = targets.present()
-        return torch.stack([self.code_distance(encoded[n], wanted[n]) for n in encoded]).sum()
-
-    def _synthesis(self, epoch: NDArray[np.int64]) -> list[Stage]:
-        settings, live, adversary = self.settings.synthesis, self.live_generator, self.adversary
-        if live is None:
-            return []
-        encoders = self.synthesis_encoders()
-        judges = adversary.settings.judges if adversary else None
-
-        def loss(batch: Batch) -> Losses:
-            with torch.no_grad():
-                targets = self.learned_codes(batch)
-            encoded = _run(encoders, batch.images)
-            codes, content = self.perturbed(targets).replace(**encoded), targets.content
-            if judges == "both":  # Even rows are reconstructions, and odd ones translations.
-                codes, content = codes.replace(content=shared(codes.content)), shared(content)
-            output, paired = live(codes), slice(None, None, 2 if judges == "both" else 1)
-            losses = self.reconstruction(output[paired], batch.images[paired])
-            if encoded:
-                losses["encoders"] = settings.code_weight * self._distance(encoded, targets)
-            if judges == "translations":
-                codes, content = codes.replace(content=exchanged(codes.content)), exchanged(content)
-                output = live(codes.map(Tensor.detach))
-            if adversary is not None:
-                # Clamped as users see it, or white backdrops are pushed to grey.
-                losses |= adversary.fool(output.clamp(0, 1), content, targets, batch)
-            return losses
-
+    def synthesis_stage(self, epoch: NDArray[np.int64], loss: Loss, encoders: Encoders) -> Stage:
+        settings, live = self.settings.synthesis, self.live_generator or self.generator
         start, follow = moving_average(self.generator, live, settings.average)
         optimiser = settings.optimiser({live: settings.rate, encoders: settings.encoder_rate})
-        updates = [Update(loss, optimiser), *(adversary.updates() if adversary else [])]
-        return [
-            Stage(
-                "synthesis", epoch, settings.batch_size, updates, on_start=start, after_step=follow
-            )
-        ]
+        updates = [Update(loss, optimiser), *(self.adversary.updates() if self.adversary else [])]
+        return Stage(
+            "synthesis", epoch, settings.batch_size, updates, on_start=start, after_step=follow
+        )
+
+    def encoder_loss(self, batch: Batch) -> Losses:
+        """The encoders' mean squared error from the learned codes."""
+        with torch.no_grad():
+            learned = self.learned_codes(batch)
+        return {"encoders": code_distance(self.encoders(batch.images), learned)}
+
+    def synthesise(
+        self, batch: Batch, encoders: Encoders, noise: Callable[[Codes], Codes] | None = None
+    ) -> Synthesis:
+        """Draw a batch from its encoded codes, and show it to the discriminator. A code that
+        `encoders` do not give is the learned one, with the `noise` that it was learned under."""
+        generator, adversary = self.live_generator or self.generator, self.adversary
+        with torch.no_grad():
+            learned = self.learned_codes(batch)
+        encoded = encoders(batch.images)
+        codes = (noise(learned) if noise else learned).replace(**encoded)
+        if adversary is None:
+            return Synthesis(encoded, learned, generator(codes), batch.images, {})
+
+        if adversary.settings.judges == "both":  # Even rows reconstruct, and odd ones translate.
+            fakes = generator(codes.replace(content=shared(codes.content)))
+            content, output, originals = shared(learned.content), fakes[::2], batch.images[::2]
+        else:
+            fakes = output = generator(codes)
+            content, originals = learned.content, batch.images
+        if adversary.settings.judges == "translations":
+            fakes = generator(codes.replace(content=exchanged(codes.content)).map(Tensor.detach))
+            content = exchanged(content)
+        # Clamped as users see them, or white backdrops are pushed to grey.
+        adversarial = adversary.fool(fakes.clamp(0, 1), content, learned, batch)
+        return Synthesis(encoded, learned, output, originals, adversarial)
 
 
-def _run(encoders: nn.ModuleList, images: Tensor) -> dict[str, Tensor]:
-    return {name: code for encoder in encoders for name, code in encoder(images).items()}
-
-
-class StyledByRest(nn.Module):
-    """A generator of `Codes`, styled by all codes but content."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, codes: Codes) -> Tensor:
-        return self.network(codes.content, codes.appearance())
+def code_distance(
+    encoded: Mapping[str, Tensor],
+    learned: Codes,
+    distance: Callable[[Tensor, Tensor], Tensor] = F.mse_loss,
+) -> Tensor:
+    """Summed over the codes that were encoded."""
+    targets = learned.present()
+    return torch.stack([distance(encoded[name], targets[name]) for name in encoded]).sum()

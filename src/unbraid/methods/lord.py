@@ -1,110 +1,141 @@
 """LORD: Gabbay and Hoshen, "Demystifying Inter-Class Disentanglement", ICLR 2020."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
-import torch
 from pydantic import Field
+from torch import nn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
-from unbraid.methods import presets
+from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods.base import register
 from unbraid.methods.baselines.style_clusters import StyleClusters
-from unbraid.methods.bottleneck import Bottlenecked, BottleneckSettings
-from unbraid.methods.latent import (
-    StyledByRest,
-)
-from unbraid.methods.stage import Batch, Losses, Stage, Update
-from unbraid.nn.pretrained import RESNET18
-from unbraid.nn.tables import CodeTable, class_means
+from unbraid.methods.latent import LatentMethod, LatentSettings, SynthesisSettings, code_distance
+from unbraid.methods.presets import BASE, LORD_NETWORKS, PAPER, ROW_RATE, TINY, layered
+from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
+from unbraid.nn.backbones import RESNET
+from unbraid.nn.encoders import build_encoders
+from unbraid.nn.generators import StyledByRest
+from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
 
 
-class ClassSettings(BottleneckSettings):
+class LordSettings(LatentSettings):
+    content_noise: Weight = 1.0
+    """Deviation of the noise on the content code."""
+    content_penalty: Weight = 2e-4
+    """Weight of the content code's squared norm."""
+    content_rate: Weight = 0.3
+    """Learning rate of the content codes."""
     label_size: Width = 128
     """Dimensions of a class's code."""
     label_rate: Weight = 0.02
     """Learning rate of the class codes."""
-
-
-class LordSettings(ClassSettings):
     style_clusters: int = Field(default=1, ge=1, le=4096)
     """Above 1, split each class into this many styles, by k-means on ImageNet features."""
+    encoders: StageSettings = StageSettings(share=0.3)
+    synthesis: SynthesisSettings = SynthesisSettings(share=0.15, rate=3e-4, code_weight=0.1)
+
+    def code_sizes(self) -> dict[str, int]:
+        style = {"style": self.label_size} if self.style_clusters > 1 else {}
+        return {"content": self.content_size, "label": self.label_size} | style
 
     def pretrained(self) -> list[str]:
-        return super().pretrained() + ([RESNET18] if self.style_clusters > 1 else [])
+        return super().pretrained() + ([RESNET.weights] if self.style_clusters > 1 else [])
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.style_clusters > 1:
+            unused.pop("encoder.view_size", None)
+        return unused
 
 
-S = TypeVar("S", bound=ClassSettings)
-
-
-class ClassSupervised(Bottlenecked[S]):
-    """A code for each class, beside each image's content."""
-
-    needs_labels = True
-
-    def prepare(self, data: ImageSet) -> None:
-        super().prepare(data)
-        self.label_table = CodeTable(len(data.classes), self.settings.label_size)
-
-    def adopt(self, codes: Codes) -> None:
-        super().adopt(codes)
-        assert codes.label is not None
-        labels = torch.as_tensor(self.labels, device=codes.label.device)
-        self.label_table.codes.copy_(class_means(codes.label, labels))
-
-    def learned_codes(self, batch: Batch) -> Codes:
-        return Codes(self.content_table(batch.indices), label=self.label_table(batch.labels))
+_PAPER = LordSettings(
+    label_size=256,
+    content_penalty=1e-4,
+    content_rate=3e-3 * ROW_RATE,
+    label_rate=3e-3 * ROW_RATE,
+    encoders=StageSettings(share=0),
+    synthesis=SynthesisSettings(share=1),
+)
 
 
 @register
-class Lord(ClassSupervised[LordSettings]):
+class Lord(LatentMethod[LordSettings]):
     name = "lord"
     settings_type = LordSettings
+    needs_labels = True
     paper_epochs = 400
-    presets = presets.named(presets.LORD_TINY, presets.LORD_BASE, presets.LORD_PAPER)
+    presets = layered(
+        tiny=[TINY, LordSettings(label_size=16)],
+        base=[BASE, LordSettings(label_size=256)],
+        paper=[PAPER, LORD_NETWORKS, _PAPER],
+    )
 
     def __init__(self, settings: LordSettings, size: int) -> None:
         super().__init__(settings, size)
-        rest = dict.fromkeys(["label", "style"][: settings.style_clusters], settings.label_size)
-        network = settings.generator.build(size, settings.content_size, sum(rest.values()))
-        self.generator = StyledByRest(network)
-        self.encoders = self.build_encoders({"content": settings.content_size} | rest)
+        sizes = settings.code_sizes()
+        self.generator = StyledByRest(settings.generator, size, sizes)
+        self.encoders = build_encoders(settings.encoder, size, sizes, settings.one_trunk)
 
     def prepare(self, data: ImageSet) -> None:
         settings = self.settings
-        self.clusters: StyleClusters | None = None
+        self.clusters = None
         if settings.style_clusters > 1:
             self.clusters = StyleClusters(
-                data, settings.style_clusters, settings.label_size, settings.encoder.view_size
+                data,
+                settings.style_clusters,
+                settings.label_size,
+                RESNET,
+                settings.encoder.view_size,
             )
         super().prepare(data)
+        self.content_table = CodeTable(len(data), settings.content_size)
+        self.label_table = CodeTable(len(data.classes), settings.label_size)
+
+    def adopt(self, codes: Codes) -> None:
+        self.content_table.codes.copy_(codes.content)
+        self.label_table.take_class_means(codes.present()["label"], self.labels)
 
     def learned_codes(self, batch: Batch) -> Codes:
-        codes = super().learned_codes(batch)
+        """A content code c_i for each image, and one code e_y that its whole class shares."""
+        codes = Codes(self.content_table(batch.indices), label=self.label_table(batch.labels))
         return codes if self.clusters is None else codes.replace(style=self.clusters(batch))
 
-    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
-        first, *later = super().stages(steps, warm)
-        if self.clusters is not None:
-            encode = (lambda images: self.encode(images).present()["style"]) if warm else None
-            first = replace(first, precompute=partial(self.clusters.find, encode))
-        return [first, *later]
+    def noisy(self, codes: Codes) -> Codes:
+        """c_i + z, where z ~ N(0, sigma^2 I)."""
+        return codes.replace(content=noisy(codes.content, self.settings.content_noise))
 
-    def code_updates(self, warm: bool) -> list[Update]:
-        settings = self.settings
-        rates = {
+    def latent_loss(self, batch: Batch) -> Losses:
+        """The first stage: l(G(e_y, c_i + z), x_i) + lambda |c_i|^2."""
+        codes = self.learned_codes(batch)
+        output = self.generator(self.noisy(codes))
+        bottleneck = self.settings.content_penalty * squared_norm(codes.content)
+        return self.reconstruction(output, batch.images) | {"bottleneck": bottleneck}
+
+    def amortised_loss(self, batch: Batch) -> Losses:
+        """The second: l(G(E_y(x_i), E_c(x_i)), x_i) + alpha (|E_y - e_y|^2 + |E_c - c_i|^2)."""
+        step = self.synthesise(batch, self.encoders, self.noisy)
+        losses = self.reconstruction(step.reconstructions, step.originals)
+        alpha = self.settings.synthesis.code_weight
+        losses["encoders"] = alpha * code_distance(step.encoded, step.learned)
+        return losses | step.adversarial
+
+    def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
+        settings, epoch, cluster = self.settings, self.epoch(steps), None
+        rates: dict[nn.Module, float] = {
             self.generator: settings.codes.rate,
             self.content_table: settings.content_rate,
             self.label_table: settings.label_rate,
         }
         if self.clusters is not None:
             rates[self.clusters.table] = settings.label_rate
-
-        def loss(batch: Batch) -> Losses:
-            return self.reconstruct(self.learned_codes(batch), batch.images)
-
-        return [Update(loss, settings.codes.optimiser(rates))]
+            style_encoder = (lambda images: self.encoders(images)["style"]) if warm else None
+            cluster = partial(self.clusters.find, style_encoder)
+        update = Update(self.latent_loss, settings.codes.optimiser(rates))
+        return [
+            self.codes_stage(epoch, [update], self.encoder_loss, precompute=cluster),
+            self.encoders_stage(epoch, self.encoder_loss),
+            self.synthesis_stage(epoch, self.amortised_loss, self.encoders),
+        ]

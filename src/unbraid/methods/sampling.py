@@ -17,10 +17,10 @@ def affordable_images(
     random = np.random.default_rng(0)
     order = random.permutation(count)
     if labels is not None and classes_are_fine(labels):
-        # A class teaches what it shares only through several of its images, so classes take
-        # turns to add 16.
-        turn = random.permutation(int(labels.max()) + 1)[labels[order]]
-        order = order[np.lexsort((turn, rank_in_class(labels[order]) // 16))]
+        # A class teaches what it shares only through several of its images, so the classes
+        # add 16 each, round-robin.
+        queue = random.permutation(int(labels.max()) + 1)[labels[order]]
+        order = order[np.lexsort((queue, rank_in_class(labels[order]) // 16))]
     else:
         order = round_robin(order, labels)
     return np.sort(order[:limit])

@@ -20,6 +20,8 @@ from unbraid.settings import Settings, Share, Weight
 ONE_STEP = 1e-9
 """The share of a stage that is there only to precompute: any share above 0 gets a step."""
 Losses = dict[str, Tensor]
+Loss = Callable[["Batch"], Losses]
+Precompute = Callable[[NDArray[np.int64]], object]
 Chooser = Callable[[NDArray[np.int64], np.random.Generator], NDArray[np.int64]]
 """For a batch's N images, K x N others."""
 
@@ -81,7 +83,7 @@ class StageSettings(Settings):
 class Update:
     """Minimise the sum of the named losses, on one step in `every`."""
 
-    loss: Callable[[Batch], Losses]
+    loss: Loss
     optimiser: Optimiser
     every: int = 1
     second_order: bool = False
@@ -96,7 +98,7 @@ class Stage:
     batch_size: int
     updates: list[Update]
     on_start: Callable[[], object] | None = None
-    precompute: Callable[[NDArray[np.int64]], object] | None = None
+    precompute: Precompute | None = None
     """Looks at the given images before the first step. Budgets allow for its time."""
     companions: Chooser | None = None
     mirror: bool = False

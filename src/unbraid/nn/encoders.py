@@ -1,19 +1,24 @@
 """Networks from images to codes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unbraid.nn.layers import SLOPE, Conv, channels_last, doublings, he, level_widths, perceptron
-from unbraid.nn.pretrained import RESNET18
-from unbraid.nn.resnet import ResNet18
+from unbraid.nn.backbones import RESNET, Features
+from unbraid.nn.layers import SLOPE, Conv, doublings, he, level_widths, perceptron
 from unbraid.settings import Settings, Widths
+
+_READS = {
+    "strided": ("widths", "hidden", "full_resolution"),
+    "residual": ("widths", "hidden"),
+    "shallow": ("widths",),
+    "imagenet": ("hidden", "view_size"),
+}
 
 
 class EncoderSettings(Settings):
@@ -29,7 +34,14 @@ class EncoderSettings(Settings):
     """imagenet: the side to which images are resized."""
 
     def pretrained(self) -> list[str]:
-        return [RESNET18] if self.kind == "imagenet" else []
+        return [RESNET.weights] if self.kind == "imagenet" else []
+
+    def unused(self) -> dict[str, str]:
+        return self.unused_by([self.kind])
+
+    def unused_by(self, kinds: Iterable[str]) -> dict[str, str]:
+        read = {"kind", *(name for kind in kinds for name in _READS[kind])}
+        return dict.fromkeys(self.all_but(*read), "no encoder is of a kind that reads it")
 
 
 class Encoder(nn.Module):
@@ -43,6 +55,21 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         features = self.trunk(images)
         return {name: head(features).float() for name, head in self.heads.items()}
+
+
+class Encoders(nn.ModuleList):
+    """Several encoders, run as one."""
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        return {name: code for encoder in self for name, code in encoder(images).items()}
+
+
+def build_encoders(
+    settings: EncoderSettings, size: int, codes: Mapping[str, int], one_trunk: bool
+) -> Encoders:
+    """One encoder for all the codes, or one for each."""
+    groups = [codes] if one_trunk else [{name: codes[name]} for name in codes]
+    return Encoders(Encoder(settings, size, group) for group in groups if group)
 
 
 class Centre(nn.Module):
@@ -70,28 +97,6 @@ class ResidualBlock(nn.Module):
         change = F.avg_pool2d(self.first(F.leaky_relu(features, SLOPE)), 2)
         change = self.second(F.leaky_relu(change, SLOPE))
         return (change + self.shortcut(F.avg_pool2d(features, 2))) / math.sqrt(2)
-
-
-class ImageNetFeatures(nn.Module):
-    """Pooled features of a frozen ResNet-18. Its weights are saved with the model."""
-
-    def __init__(self, view_size: int) -> None:
-        super().__init__()
-        self.view_size = view_size
-        self.backbone = ResNet18().eval().requires_grad_(False)
-
-    def maps(self, images: Tensor, stages: int = 4) -> list[Tensor]:
-        view = F.interpolate(images, size=self.view_size, mode="bilinear")
-        return self.backbone(channels_last(view), stages)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return pooled(self.maps(images))
-
-
-def pooled(maps: Sequence[Tensor]) -> Tensor:
-    """What is in an image, wherever it is: the means of the last two maps."""
-    means = [level.mean((2, 3)) for level in maps[-2:]]
-    return torch.cat([F.layer_norm(level, level.shape[1:]) for level in means], dim=1)
 
 
 def _activated(*convolutions: nn.Conv2d) -> list[nn.Module]:
@@ -135,8 +140,8 @@ def _shallow(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
 
 
 def _imagenet(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
-    features = ImageNetFeatures(settings.view_size)
-    return _finish([features], sum(features.backbone.widths[-2:]), *settings.hidden)
+    features = Features(RESNET, settings.view_size)
+    return _finish([features], features.pooled_size, *settings.hidden)
 
 
 _TRUNKS = {"strided": _strided, "residual": _residual, "shallow": _shallow, "imagenet": _imagenet}

@@ -1,10 +1,12 @@
 """Choosing and sizing a generator."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
+from unbraid.codes import Codes
 from unbraid.nn.adain import AdaINGenerator
 from unbraid.nn.stylegan import StyleGANGenerator
 from unbraid.settings import Settings, Width, Widths
@@ -26,6 +28,11 @@ class GeneratorSettings(Settings):
     content_input: bool = False
     """stylegan2: content enters as the first feature map, and modulates nothing."""
 
+    def unused(self) -> dict[str, str]:
+        others = ["second_convolution", "sum_outputs", "content_input"]
+        reason = f"generator.kind is {self.kind}"
+        return dict.fromkeys(others if self.kind == "adain" else ["hidden"], reason)
+
     def build(self, size: int, content_size: int, style_size: int) -> nn.Module:
         """A network from (content, style) to images, not yet clamped to [0, 1]."""
         if self.kind == "adain":
@@ -42,3 +49,15 @@ class GeneratorSettings(Settings):
             self.sum_outputs,
             self.content_input,
         )
+
+
+class StyledByRest(nn.Module):
+    """A generator of `Codes`, styled by all codes but content. `codes` are their dimensions."""
+
+    def __init__(self, settings: GeneratorSettings, size: int, codes: Mapping[str, int]) -> None:
+        super().__init__()
+        content_size = codes["content"]
+        self.network = settings.build(size, content_size, sum(codes.values()) - content_size)
+
+    def forward(self, codes: Codes) -> Tensor:
+        return self.network(codes.content, codes.appearance())

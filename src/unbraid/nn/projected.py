@@ -53,13 +53,13 @@ class PatchHead(nn.Module):
 
 
 class ProjectedDiscriminator(nn.Module):
-    """One small head for each stage of a ResNet-18. `examples` are some real images."""
+    """One small head for each stage of a frozen `backbone`. `examples` are some real images."""
 
     def __init__(
-        self, examples: Tensor, stages: int, width: int, label_size: int, content_size: int
+        self, backbone: ResNet18, examples: Tensor, width: int, label_size: int, content_size: int
     ) -> None:
         super().__init__()
-        self.backbone = ResNet18(stages=stages).load_imagenet().folded()
+        self.backbone = backbone.folded()
         levels = self.backbone(examples)[1:]
         self.heads = nn.ModuleList(PatchHead(x, width, label_size, content_size) for x in levels)
         self.reader = None

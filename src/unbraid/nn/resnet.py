@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unbraid.nn.layers import BatchNorm, Conv, every_other
-from unbraid.nn.pretrained import IMAGENET_MEAN, IMAGENET_STD, RESNET18, load_weights
+from unbraid.nn.pretrained import IMAGENET_MEAN, IMAGENET_STD
 
 
 class Block(nn.Module):
@@ -38,10 +38,11 @@ class ResNet18(nn.Module):
 
     def __init__(self, width: int = 64, stages: int = 4) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
-        self.register_buffer(
-            "deviation", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False
-        )
+        for name, values in (("mean", IMAGENET_MEAN), ("deviation", IMAGENET_STD)):
+            # No file holds them, so they must be real in a network built on the meta device.
+            self.register_buffer(
+                name, torch.tensor(values, device="cpu").view(3, 1, 1), persistent=False
+            )
         self.widths = [width, *(width << stage for stage in range(stages))]
         self.conv1 = Conv(3, width, 7, 2, 3, bias=False)
         self.bn1 = BatchNorm(width)
@@ -49,11 +50,6 @@ class ResNet18(nn.Module):
             inputs, outputs = self.widths[stage - 1 : stage + 1]
             first = Block(inputs, outputs, stride=1 if stage == 1 else 2)
             self.add_module(f"layer{stage}", nn.Sequential(first, Block(outputs, outputs, 1)))
-
-    def load_imagenet(self) -> "ResNet18":
-        """Take the pretrained weights, and freeze them."""
-        load_weights(self, RESNET18)
-        return self.eval().requires_grad_(False)
 
     def folded(self) -> "ResNet18":
         """Merge each frozen normalisation into the convolution before it."""

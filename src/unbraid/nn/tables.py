@@ -1,13 +1,10 @@
 """Learned codes, one row an image or a class."""
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-
-def class_means(rows: Tensor, labels: Tensor) -> Tensor:
-    """A row for each label up to the highest: the mean of its `rows`, or zeros."""
-    counts = labels.bincount().clamp(min=1)
-    return rows.new_zeros(len(counts), rows.shape[1]).index_add_(0, labels, rows) / counts[:, None]
+from unbraid.nn.linalg import group_means
 
 
 class CodeTable(nn.Module):
@@ -22,6 +19,10 @@ class CodeTable(nn.Module):
         super().__init__()
         self.register_buffer("codes", torch.empty(rows, size).uniform_(-spread, spread))
         self.lookups: list[tuple[Tensor, Tensor]] = []
+
+    def take_class_means(self, codes: Tensor, labels: ArrayLike | None) -> None:
+        """Start each class's row from the mean of its images' `codes`."""
+        self.codes.copy_(group_means(codes, torch.as_tensor(labels, device=codes.device)))
 
     def forward(self, indices: Tensor) -> Tensor:
         """The rows, as a leaf tensor that the optimiser finds in `lookups`."""

@@ -40,8 +40,8 @@ class CycleVae(JointMethod[CycleVaeSettings]):
         self.generator = settings.generator.build(size, content, label)
 
     def encode(self, images: Tensor) -> Codes:
-        found = self.encoder(images)
-        return Codes(found["mean"], label=found["label"])
+        posterior = self.encoder(images)
+        return Codes(posterior["mean"], label=posterior["label"])
 
     def decode(self, codes: Codes) -> Tensor:
         return self.generator(codes.content, codes.label)

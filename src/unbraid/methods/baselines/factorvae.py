@@ -19,7 +19,7 @@ from unbraid.methods.stage import ONE_STEP, Batch, Losses, Optimiser, Stage, Upd
 from unbraid.nn.encoders import Encoder
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import critic
-from unbraid.settings import Weight, Width
+from unbraid.settings import Weight, Width, when
 
 _PRECOMPUTED = 256
 
@@ -48,6 +48,9 @@ class FactorVaeSettings(JointSettings):
 
     def shares(self) -> dict[str, float]:
         return super().shares() | {"split": ONE_STEP}
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | when(not self.kl_weight, "kl_weight is 0", "correlation_weight")
 
 
 @register
@@ -82,7 +85,7 @@ class FactorVae(JointMethod[FactorVaeSettings]):
 
     def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
         # The critic's negatives are shuffled over the whole batch.
-        joint = replace(super().stages(steps, warm)[0], divisible=False)
+        joint = replace(self.joint_stage(), divisible=False)
         still = Update(self._objective, Optimiser({self.generator: 0.0}))
         some = np.random.default_rng(0).permutation(len(self.data))[:_PRECOMPUTED]
         return [

@@ -5,10 +5,10 @@ from torch.nn import functional as F
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
-from unbraid.methods import presets
 from unbraid.methods.base import register
 from unbraid.methods.baselines.class_reader import check_room, one_hot
-from unbraid.methods.joint import JointMethod, JointSettings
+from unbraid.methods.joint import JointMethod, JointSettings, joint_presets
+from unbraid.methods.presets import LARGE_MAP, TINY_MAP
 from unbraid.methods.stage import Batch, Losses, Update
 from unbraid.nn.encoders import Encoder
 from unbraid.nn.layers import critic
@@ -31,7 +31,7 @@ class FaderSettings(JointSettings):
 class Fader(JointMethod[FaderSettings]):
     name = "fader"
     settings_type = FaderSettings
-    presets = presets.joint(presets.MAP_TINY, presets.MAP_LARGE)
+    presets = joint_presets(FaderSettings(generator=TINY_MAP), FaderSettings(generator=LARGE_MAP))
     needs_labels = True
 
     def __init__(self, settings: FaderSettings, size: int) -> None:

@@ -6,14 +6,14 @@ from torch import Tensor
 from unbraid.codes import Codes
 from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.base import register
-from unbraid.methods.baselines.translator import Translator, TranslatorSettings
+from unbraid.methods.baselines.gan import Gan, GanSettings
 from unbraid.methods.stage import Batch, Losses
 from unbraid.nn.encoders import Encoder
 from unbraid.nn.rows import exchanged
 from unbraid.settings import Width
 
 
-class FunitSettings(TranslatorSettings):
+class FunitSettings(GanSettings):
     label_size: Width = 64
     """Dimensions of a class's code."""
     adversarial: AdversarialSettings = AdversarialSettings(
@@ -22,7 +22,7 @@ class FunitSettings(TranslatorSettings):
 
 
 @register
-class Funit(Translator[FunitSettings]):
+class Funit(Gan[FunitSettings]):
     name = "funit"
     settings_type = FunitSettings
 

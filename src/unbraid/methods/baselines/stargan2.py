@@ -8,7 +8,7 @@ from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.methods.base import register
 from unbraid.methods.baselines.class_reader import check_room, one_hot
-from unbraid.methods.baselines.translator import Translator, TranslatorSettings
+from unbraid.methods.baselines.gan import Gan, GanSettings
 from unbraid.methods.stage import Batch, Losses
 from unbraid.nn.encoders import Encoder
 from unbraid.nn.layers import perceptron
@@ -18,7 +18,7 @@ from unbraid.settings import Weight, Width
 _NOISE_SIZE, _MAPPING_WIDTH = 16, 128
 
 
-class StarGan2Settings(TranslatorSettings):
+class StarGan2Settings(GanSettings):
     style_size: Width = 32
     """Dimensions of the style code."""
     most_classes: Width = 32
@@ -38,7 +38,7 @@ def _of_class(heads: Tensor, classes: Tensor) -> Tensor:
 
 
 @register
-class StarGan2(Translator[StarGan2Settings]):
+class StarGan2(Gan[StarGan2Settings]):
     name = "stargan2"
     settings_type = StarGan2Settings
     with_classmates = True
@@ -50,8 +50,8 @@ class StarGan2(Translator[StarGan2Settings]):
         self.style_encoder = Encoder(settings.encoder, size, sizes)
 
     def encode(self, images: Tensor) -> Codes:
-        found = self.style_encoder(images)
-        style = _of_class(found["styles"], found["guess"].softmax(1))
+        heads = self.style_encoder(images)
+        style = _of_class(heads["styles"], heads["guess"].softmax(1))
         return Codes(self.content_encoder(images), style)
 
     def prepare(self, data: ImageSet) -> None:
@@ -63,10 +63,10 @@ class StarGan2(Translator[StarGan2Settings]):
     def objective(self, batch: Batch) -> Losses:
         """Eq. 5. Each image is the reference for its neighbour in the batch."""
         settings, live = self.settings, self.live
-        classes, found = one_hot(batch, settings.most_classes), live.style_encoder(batch.images)
+        classes, heads = one_hot(batch, settings.most_classes), live.style_encoder(batch.images)
         own_content = live.content_encoder(batch.images)
-        own_style = _of_class(found["styles"], classes)
-        content, style = exchanged(own_content), self._target(found["styles"], classes)
+        own_style = _of_class(heads["styles"], classes)
+        content, style = exchanged(own_content), self._target(heads["styles"], classes)
         translated = live.generator(content, style)
         with torch.no_grad():
             second = live.style_encoder(batch.companions[0].images)["styles"]
@@ -81,7 +81,7 @@ class StarGan2(Translator[StarGan2Settings]):
             "diversity": -diversity * F.l1_loss(translated, otherwise),  # Eq. 3
             **self.reconstruction(returned, exchanged(batch.images)),  # Eq. 4
             "likeness": likeness * F.l1_loss(translated, exchanged(batch.images)),
-            "guess": 0.1 * F.cross_entropy(found["guess"], classes),
+            "guess": 0.1 * F.cross_entropy(heads["guess"], classes),
         }
 
     def _target(self, encoded: Tensor, classes: Tensor) -> Tensor:

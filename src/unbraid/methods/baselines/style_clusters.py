@@ -10,18 +10,20 @@ from torch import Tensor, nn
 from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
 from unbraid.methods.stage import Batch, batches_of
-from unbraid.nn.encoders import ImageNetFeatures
+from unbraid.nn.backbones import Backbone, Features
 from unbraid.nn.tables import CodeTable
 
 
 class StyleClusters(nn.Module):
     assigned: Tensor
 
-    def __init__(self, data: ImageSet, each: int, size: int, view_size: int) -> None:
+    def __init__(
+        self, data: ImageSet, each: int, size: int, backbone: Backbone, view_size: int
+    ) -> None:
         super().__init__()
         self.data, self.each = data, each
         self.table = CodeTable(len(data.classes) * each, size)
-        self.features = ImageNetFeatures(view_size)
+        self.features = Features(backbone, view_size)
         self.register_buffer("assigned", torch.zeros(len(data), dtype=torch.int64))
 
     def forward(self, batch: Batch) -> Tensor:
@@ -40,8 +42,8 @@ class StyleClusters(nn.Module):
         )
         for label, places in members(labels).items():
             count = min(self.each, len(np.unique(points[places], axis=0)))
-            found = KMeans(count, n_init=1, random_state=0).fit(points[places])
+            means = KMeans(count, n_init=1, random_state=0).fit(points[places])
             first = label * self.each
-            self.assigned[rows[places]] = first + torch.tensor(found.labels_, device=device).long()
+            self.assigned[rows[places]] = first + torch.tensor(means.labels_, device=device).long()
             if encode is not None:
-                self.table.codes[first : first + count] = torch.tensor(found.cluster_centers_)
+                self.table.codes[first : first + count] = torch.tensor(means.cluster_centers_)

@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
-from unbraid.methods import presets
 from unbraid.methods.adversary import AdversarialSettings, Adversary
 from unbraid.methods.baselines.class_reader import one_hot
-from unbraid.methods.joint import JointMethod, JointSettings
+from unbraid.methods.joint import JointMethod, JointSettings, joint_presets
+from unbraid.methods.presets import LARGE_MAP, TINY_ADVERSARY, TINY_MAP
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update, moving_average
 from unbraid.nn.maps import MapEncoder, MapGenerator, MapSettings
 
 
-class TranslatorSettings(JointSettings):
+class GanSettings(JointSettings):
     generator: MapSettings = MapSettings()
     joint: StageSettings = StageSettings(share=1, batch_size=8, rate=1e-3, momentum=0)
     adversarial: AdversarialSettings = AdversarialSettings(
@@ -31,18 +31,22 @@ class TranslatorSettings(JointSettings):
     def pretrained(self) -> list[str]:
         return super().pretrained() + self.adversarial.pretrained()
 
+    def unused(self) -> dict[str, str]:
+        return super().unused() | {"adversarial.judges": "the method shows it only translations"}
+
     def allows_zero_content(self) -> bool:
         return False
 
 
-S = TypeVar("S", bound=TranslatorSettings)
+S = TypeVar("S", bound=GanSettings)
 
 
-class Translator(JointMethod[S]):
+class Gan(JointMethod[S]):
     """Training moves `live`, a twin, and this one's networks follow it."""
 
-    presets = presets.joint(
-        presets.MAP_TINY | presets.ADVERSARY_TINY | {"average": 0.9}, presets.MAP_LARGE
+    presets = joint_presets(
+        tiny=GanSettings(generator=TINY_MAP, adversarial=TINY_ADVERSARY, average=0.9),
+        large=GanSettings(generator=LARGE_MAP),
     )
     needs_labels = True
 
@@ -79,4 +83,4 @@ class Translator(JointMethod[S]):
 
     def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
         start, follow = moving_average(self, self.live, self.settings.average)
-        return [replace(super().stages(steps, warm)[0], on_start=start, after_step=follow)]
+        return [replace(self.joint_stage(), on_start=start, after_step=follow)]

@@ -2,7 +2,7 @@
 
 With few images on varied backdrops, latent optimisation spends the content code on the backdrop
 and misses the pose. The principal components of pretrained features find it: of those that change
-sign in a mirror, the first is the turn of a head. Content codes are learned as offsets from them.
+sign in a mirror, the first is a head's yaw. Content codes are learned as offsets from them.
 """
 
 from itertools import chain
@@ -14,17 +14,17 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from unbraid.data.imageset import ImageSet
+from unbraid.methods.overlord.ridge_encoder import RidgeEncoder
 from unbraid.methods.stage import batches_of
-from unbraid.nn.ridge_encoder import RidgeEncoder
-from unbraid.nn.tables import class_means
+from unbraid.nn.linalg import centre_groups, leading_components
 from unbraid.settings import Settings, Weight
 
-MOST_FITTED = 1024
+_MOST_FITTED = 1024
 
 
 class AnchorSettings(Settings):
     odd: int = Field(default=0, ge=0, le=256)
-    """Components that change sign when the image is mirrored, such as turn and tilt."""
+    """Components that change sign when the image is mirrored, such as yaw and roll."""
     even: int = Field(default=0, ge=0, le=256)
     """Components that do not, such as looking up or down."""
     spread: Weight = 4.0
@@ -44,25 +44,26 @@ class Anchors(nn.Module):
     @torch.no_grad()
     def find(self, encoder: RidgeEncoder, data: ImageSet, rows: NDArray[np.int64]) -> None:
         settings, device = self.settings, self.codes.device
+        layout = encoder.features.layout
         assert data.labels is not None
 
         def halves(some: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
             plain, flipped = (
-                torch.cat([encoder.layout(b.images) for b in batches_of(data, some, device, flip)])
+                torch.cat([layout(b.images) for b in batches_of(data, some, device, flip)])
                 for flip in (False, True)
             )
             return (plain - flipped).cpu(), (plain + flipped).cpu()
 
         rows = np.random.default_rng(0).permutation(rows)
-        first, *later = np.split(rows, range(MOST_FITTED, len(rows), MOST_FITTED))
+        first, *later = np.split(rows, range(_MOST_FITTED, len(rows), _MOST_FITTED))
         odd, even = halves(first)
-        to_odd = components(odd, settings.odd)
-        to_even = components(_less_class_means(even, data.labels[first]), settings.even)
+        to_odd = leading_components(odd, settings.odd)
+        to_even = leading_components(_less_class_means(even, data.labels[first]), settings.even)
         parts = [(a @ to_odd, b @ to_even) for a, b in chain([(odd, even)], map(halves, later))]
         odd, even = map(torch.cat, zip(*parts, strict=True))
         gap = odd.new_zeros(len(rows), self.codes.shape[1] - settings.odd - settings.even)
-        found = torch.cat([odd, gap, _less_class_means(even, data.labels[rows])], dim=1)
-        self.codes[rows] = settings.spread * found.to(device)
+        anchors = torch.cat([odd, gap, _less_class_means(even, data.labels[rows])], dim=1)
+        self.codes[rows] = settings.spread * anchors.to(device)
 
     @torch.no_grad()
     def extend(self, encoder: RidgeEncoder, data: ImageSet, rows: NDArray[np.int64]) -> None:
@@ -77,16 +78,5 @@ class Anchors(nn.Module):
         self.codes[rows, self.settings.odd : content.shape[1] - self.settings.even] = 0
 
 
-def components(rows: Tensor, count: int) -> Tensor:
-    """The projection onto the main directions. The first gets deviation 1, and weaker ones less
-    than their share, since they are the less sure."""
-    variances, vectors = torch.linalg.eigh(rows @ rows.T)
-    variances, vectors = variances.flip(0)[:count].clamp(min=0), vectors.flip(1)[:, :count]
-    scales = (variances * len(rows)).sqrt() / (variances[:1] + 1e-9)
-    projection = rows.T @ vectors * scales / (variances.sqrt() + 1e-9)
-    return nn.functional.pad(projection, (0, count - projection.shape[1]))
-
-
 def _less_class_means(rows: Tensor, labels: NDArray[np.int64]) -> Tensor:
-    classes = torch.from_numpy(np.unique(labels, return_inverse=True)[1])
-    return rows - class_means(rows, classes)[classes]
+    return centre_groups(rows, torch.from_numpy(np.unique(labels, return_inverse=True)[1]))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from unbraid.codes import Codes
-from unbraid.methods.latent import StyledByRest
+from unbraid.nn.generators import StyledByRest
 
 
 def mirrored(content: Tensor, chosen: Tensor | None) -> Tensor:
@@ -19,6 +19,6 @@ class Symmetric(StyledByRest):
     """Draws only what faces one way, and mirrors it for the other: half as much to learn."""
 
     def forward(self, codes: Codes) -> Tensor:
-        turned = codes.content[:, 0] < 0
-        images = super().forward(codes.replace(content=mirrored(codes.content, turned)))
-        return torch.where(turned[:, None, None, None], images.flip(3), images)
+        flipped = codes.content[:, 0] < 0
+        images = super().forward(codes.replace(content=mirrored(codes.content, flipped)))
+        return torch.where(flipped[:, None, None, None], images.flip(3), images)
