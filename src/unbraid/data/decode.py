@@ -1,101 +1,179 @@
-"""The one decoder: from a picture as users have it to the square that a model sees."""
+"""The one decoder: from a picture as users have it to upright sRGB, and to what a model sees."""
 
-import importlib.util
 import io
-import threading
-import warnings
-from contextlib import nullcontext
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image
 
+from unbraid.data.decoding.colour import to_srgb
+from unbraid.data.decoding.formats import TIFF_START, Unreadable, check_size, room_for
+from unbraid.data.decoding.levels import Extent, Samples, choose_range, guess_white
+from unbraid.data.decoding.pillow import deep_samples, open_picture, raised_limit, with_end_marker
+from unbraid.data.decoding.tiff import read_tiff
 from unbraid.data.framing import Framing
-from unbraid.errors import UnbraidError
+from unbraid.files import PNG_SIGNATURE
 
-MAX_PIXELS = 250_000_000
-HEIC_SUFFIXES = (".heic", ".heif")
+Original: TypeAlias = Path | io.BytesIO | Image.Image | NDArray[Any]
+"""A file, its bytes, an image in memory, or an H x W x C array."""
+
+SUFFIXES_SINCE_0_4 = (".mpo", ".apng", ".jif", ".dib", ".pnm", ".pfm", ".j2k", ".jpx", ".hif")
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif"),
-    *(".ppm", ".pgm", ".pbm", ".jp2", *HEIC_SUFFIXES),
+    *(".ppm", ".pgm", ".pbm", ".jp2", ".heic", ".heif", *SUFFIXES_SINCE_0_4),
 )
-READS_HEIC = importlib.util.find_spec("pillow_heif") is not None
 
-# Named, because some of Pillow's other plug-ins hand the file to an outside program.
-_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM", "JPEG2000"]
-if READS_HEIC:
-    importlib.import_module("pillow_heif").register_heif_opener()
-    _FORMATS.append("HEIF")
-
-# Pillow's own limit is below what a phone takes, and can only be set for the whole process.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} ", Image.DecompressionBombWarning)
-
-_LARGE_PIXELS = 30_000_000
-_one_large_picture = threading.Lock()
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
-class Unreadable(UnbraidError):
-    """A file that cannot be used. The message is the reason, to follow the file's name."""
+@dataclass(frozen=True)
+class Photo:
+    image: Image.Image
+    """Upright, opaque sRGB."""
+    size: tuple[int, int]
+    """The original's upright width and height, which a draft of it is smaller than."""
+    extent: Extent | None = None
+    """The original's values, if they are deeper than 8 bits."""
+    ours: bool = False
+    """Whether unbraid drew it."""
 
 
-def open_picture(source: Path | io.BytesIO, name: str) -> Image.Image:
-    """Read a picture's header."""
-    too_large = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+def read_photo(
+    source: Original, framing: Framing, name: str = "", least_side: int | None = None
+) -> Photo:
+    """Raises Unreadable for any fault of the source itself, which is left as it is.
+
+    With `least_side`, a large JPEG is decoded at a fraction of its size, but no smaller than that.
+    Of `framing`, only the background, the range and the decoder count here.
+    """
+    with file_faults(), raised_limit():
+        if isinstance(source, np.ndarray):
+            return _photo(_array_samples(source), framing)
+        if isinstance(source, Image.Image):
+            return _from_pillow(source, framing)
+        if isinstance(source, io.BytesIO):
+            return _from_file(source, framing, name, least_side)
+        with source.open("rb") as stream:
+            return _from_file(stream, framing, name or source.name, least_side)
+
+
+@contextmanager
+def file_faults() -> Iterator[None]:
     try:
-        image = Image.open(source, formats=_FORMATS)
-    except Image.DecompressionBombError as error:
-        raise Unreadable(too_large) from error
-    except Image.UnidentifiedImageError as error:
-        if name.lower().endswith(HEIC_SUFFIXES) and not READS_HEIC:
-            raise Unreadable("HEIC needs an extra: pip install 'unbraid[heic]'") from error
-        raise Unreadable("not an image, or damaged") from error
-    if image.width * image.height > MAX_PIXELS:
-        image.close()
-        raise Unreadable(too_large)
-    return image
+        yield
+    except (Unreadable, MemoryError):
+        raise
+    except Exception as error:  # Decoders raise nearly every kind of exception on damaged bytes.
+        if isinstance(error, OSError) and error.strerror:
+            raise Unreadable(f"cannot be read: {error.strerror}") from error
+        raise Unreadable(f"damaged or incomplete ({error})") from error
 
 
-def upright_size(image: Image.Image) -> tuple[int, int]:
-    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return (image.height, image.width) if turned else image.size
-
-
-def decode(image: Image.Image, framing: Framing) -> tuple[NDArray[np.uint8], tuple[int, int]]:
-    """The framed pixels of a picture that we opened, and its own upright width and height."""
+def _from_file(stream: IO[bytes], framing: Framing, name: str, least_side: int | None) -> Photo:
+    stream.seek(0)
+    if framing.decoder > 1 and re.match(TIFF_START, stream.read(4)) and (tiff := read_tiff(stream)):
+        return _photo(tiff.samples, framing, tiff.orientation, tiff.profile)
+    image = open_picture(stream, name)
     stored = image.size
-    if framing.window is None or stored != framing.window.source:
-        # A large JPEG decodes several times faster at a fraction of its size.
-        image.draft(None, (max(512, 4 * framing.size),) * 2)
+    if least_side and not (framing.window and stored == framing.window.source):
+        image.draft(None, (least_side, least_side))
     drafted = image.size != stored
-    with _one_large_picture if image.width * image.height > _LARGE_PIXELS else nullcontext():
-        pixels = frame(image, framing)
-    size = upright_size(image)
+    with room_for(image.width * image.height):
+        try:
+            photo = _from_pillow(image, framing, stream)
+        except OSError:
+            mendable = framing.decoder > 1 and image.format in ("JPEG", "MPO")
+            if not mendable or not (whole := with_end_marker(stream)):
+                raise
+            whole.draft(None, image.size)
+            photo = _from_pillow(whole, framing)
     if drafted:
-        size = stored if size == image.size else (stored[1], stored[0])
-    image.close()
-    return pixels, size
+        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        photo = replace(photo, size=(stored[1], stored[0]) if turned else stored)
+    return replace(photo, ours=_is_ours(image, framing))
 
 
-def frame(image: Image.Image, framing: Framing) -> NDArray[np.uint8]:
-    """size x size x 3 pixels. The image itself is left as it is."""
-    image.load()
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    image = _to_rgb(image, framing.background)
-    (width, height), size = image.size, framing.size
-    if framing.window and image.size == framing.window.source:
-        image = _centre(image, min(framing.window.side, width, height))
-    elif framing.fit == "crop":
-        image = _centre(image, min(width, height))
-    elif framing.fit == "pad":
-        scale = size / max(width, height)
-        inner = _resize(image, max(1, round(width * scale)), max(1, round(height * scale)))
-        image = Image.new("RGB", (size, size), framing.background)
-        image.paste(inner, ((size - inner.width) // 2, (size - inner.height) // 2))
-    return np.asarray(_resize(image, size, size))
+def _is_ours(image: Image.Image, framing: Framing) -> bool:
+    key, signature = PNG_SIGNATURE
+    marks = [image.info.get(key), image.info.get("comment")]  # A GIF has only a comment.
+    if framing.decoder > 1:
+        marks.append(image.getexif().get(ExifTags.Base.Software))
+    return signature in marks or signature.encode() == marks[1]
+
+
+def _from_pillow(image: Image.Image, framing: Framing, stream: IO[bytes] | None = None) -> Photo:
+    picture: Image.Image | Samples | None = None
+    if framing.decoder > 1 or framing.range:
+        picture = deep_samples(image, stream)
+    elif image.mode.startswith(("I", "F")):
+        picture = guess_white(image)
+    image.load()  # A TIFF turns itself as it loads, and a PNG may give its orientation last.
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return _photo(picture or image, framing, orientation, image.info.get("icc_profile"))
+
+
+def _array_samples(array: NDArray[Any]) -> Samples:
+    height, width, channels = array.shape
+    check_size(width, height)
+    # In deep data, a fourth band is another wavelength.
+    alpha = array[..., 3] if channels == 4 and array.dtype == np.uint8 else None
+    return Samples(array[..., :3], alpha)
+
+
+def _photo(
+    picture: Image.Image | Samples,
+    framing: Framing,
+    orientation: int = 1,
+    profile: bytes | None = None,
+) -> Photo:
+    extent = None
+    if isinstance(picture, Samples):
+        extent = picture.extent()
+        picture = picture.image(framing.range or (choose_range([extent]) if extent else (0, 1)))
+    image = to_srgb(picture, profile, framing)
+    if orientation in _TURNS:
+        image = image.transpose(_TURNS[orientation])
+    if image is not picture:
+        image.info = {}  # Or it would be turned and converted again, if read once more.
+    return Photo(image, image.size, extent)
+
+
+def frame(photo: Photo, framing: Framing) -> NDArray[np.uint8]:
+    """The size x size x 3 pixels that a model sees."""
+    image, size, box = photo.image, framing.size, None
+    width, height = image.size
+    window = framing.window
+    with raised_limit():
+        if window and image.size == window.source:
+            image = _centre(image, min(window.side, width, height))
+        elif window and framing.decoder > 1 and window.fits(photo.size):
+            # At another scale, the window's edges fall between pixels.
+            side = min(window.side * width / window.source[0], width, height)
+            (x, left), (y, top) = divmod((width - side) / 2, 1), divmod((height - side) / 2, 1)
+            image = image.crop((x, y, width - x, height - y))
+            box = (left, top, image.width - left, image.height - top)
+        elif framing.fit == "crop":
+            image = _centre(image, min(width, height))
+        elif framing.fit == "pad":
+            scale = size / max(width, height)
+            inner = _resize(image, max(1, round(width * scale)), max(1, round(height * scale)))
+            image = Image.new("RGB", (size, size), framing.background)
+            image.paste(inner, ((size - inner.width) // 2, (size - inner.height) // 2))
+    return np.asarray(_resize(image, size, size, box))
 
 
 def _centre(image: Image.Image, side: int) -> Image.Image:
@@ -103,33 +181,10 @@ def _centre(image: Image.Image, side: int) -> Image.Image:
     return image.crop((left, top, left + side, top + side))
 
 
-def _resize(image: Image.Image, width: int, height: int) -> Image.Image:
-    return image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3.0)
-
-
-def _to_rgb(image: Image.Image, background: tuple[int, int, int]) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _to_8_bits(image)
-    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        screen = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB")  # type: ignore[assignment]
-    if not image.has_transparency_data:
-        return image if image.mode == "RGB" else image.convert("RGB")
-    image = image.convert("RGBA")
-    backdrop = Image.new("RGB", image.size, background)
-    backdrop.paste(image, mask=image)
-    return backdrop
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow's own conversion would clip."""
-    values = np.asarray(image)
-    levels = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
-    # Floats and 32-bit integers have no fixed white: take the first usual one that fits.
-    whites = {"F": (1.0, 255.0, 65535.0), "I": (65535.0, 2.0**31)}.get(image.mode, (65535.0,))
-    brightest = float(levels.max())
-    levels *= 255 / next((white for white in whites if brightest < 1.5 * white), brightest)
-    grey = Image.fromarray(levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8))
-    if "transparency" in image.info:
-        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return grey
+def _resize(
+    image: Image.Image,
+    width: int,
+    height: int,
+    box: tuple[float, float, float, float] | None = None,
+) -> Image.Image:
+    return image.resize((width, height), Image.Resampling.LANCZOS, box, reducing_gap=3.0)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt, field_validator
 
 from unbraid.settings import Settings
 
@@ -10,11 +10,15 @@ Channel = Annotated[int, Field(ge=0, le=255)]
 
 
 class Window(Settings):
-    """A data set's standard centre crop, applied to pictures of exactly that set's size."""
+    """A data set's standard centre crop, applied to pictures of that set's proportions."""
 
-    source: tuple[int, int]
-    """Width and height of the pictures that it applies to."""
+    source: tuple[PositiveInt, PositiveInt]
+    """Width and height of the set's own pictures."""
     side: int = Field(gt=0)
+
+    def fits(self, size: tuple[int, int]) -> bool:
+        """Whether `size` is the source's at some scale, to within a pixel."""
+        return abs(size[0] * self.source[1] - size[1] * self.source[0]) < max(self.source)
 
 
 class Framing(Settings):
@@ -28,5 +32,14 @@ class Framing(Settings):
     """The colour behind transparent pixels and padding."""
     window: Window | None = None
     """Set by a known layout, such as CelebA's central 128 pixels."""
+    range: tuple[float, float] | None = None
+    """The values of black and white in images of more than 8 bits. Unset, the data decides."""
     decoder: Literal[1, 2] = 2
     """The rules by which files become pixels. Models from before release 0.4 keep 1."""
+
+    @field_validator("range")
+    @classmethod
+    def _rises(cls, levels: tuple[float, float] | None) -> tuple[float, float] | None:
+        if levels and levels[0] >= levels[1]:
+            raise ValueError("black must be below white, as in [0, 4095]")
+        return levels

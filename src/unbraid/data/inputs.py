@@ -1,7 +1,7 @@
 """Images for inference, in any form that the API accepts, through the decoder of training."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
@@ -14,63 +14,64 @@ from torch import Tensor
 
 from unbraid.console import say
 from unbraid.data.cache.pack import pack_files
-from unbraid.data.decode import frame
+from unbraid.data.decode import Original, Unreadable, frame, read_photo
 from unbraid.data.framing import Framing
-from unbraid.data.imageset import ImageSet, to_bytes, to_float
+from unbraid.data.imageset import ImageSet, to_float
+from unbraid.data.sources.containers import ROW_SUFFIXES
 from unbraid.data.sources.discovery import Picture, candidates, gather, image_set
+from unbraid.data.sources.files import Source
 from unbraid.data.sources.listing import list_files
+from unbraid.data.sources.memory import DataLike, as_pixels, as_source, check_range, checked_axes
 from unbraid.errors import UnbraidError
 
 OneImage: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Tensor
-ImagesLike: TypeAlias = OneImage | Sequence[OneImage]
+ImagesLike: TypeAlias = OneImage | Sequence[OneImage] | DataLike
 
-_FORMS = (
-    "Pass a path, a PIL image, a list of either, a uint8 N x H x W x 3 array "
-    "or a float N x 3 x H x W tensor in [0, 1]."
-)
 _SKIPS_NAMED = 10
 
 
 def as_images(images: ImagesLike, framing: Framing) -> Tensor:
     """float N x 3 x size x size in [0, 1], on the CPU."""
-    if isinstance(images, str | os.PathLike):
-        images = [images]
     if isinstance(images, Image.Image):
         try:
-            return to_float(torch.tensor(frame(images, framing))[None])
-        except (OSError, ValueError) as error:
-            raise UnbraidError(f"Cannot read the PIL image: {error}. Open it again.") from error
+            return _framed([images], framing)
+        except Unreadable as fault:
+            raise UnbraidError(f"Cannot read the PIL image: {fault}. Open it again.") from fault
     if isinstance(images, np.ndarray | Tensor):
         return _from_array(images, framing)
-    if not isinstance(images, Sequence) or isinstance(images, bytes):
-        raise UnbraidError(f"A {type(images).__name__} is not an image. {_FORMS}")
-    if not images:
-        raise UnbraidError(f"The list of images is empty. {_FORMS}")
-    paths = [Path(image) for image in images if isinstance(image, str | os.PathLike)]
-    if len(paths) == len(images):
-        opened = open_images(paths, framing)
-        return opened.images(range(len(opened)))
-    return torch.cat([as_images(image, framing) for image in images])
+    if not isinstance(images, list | tuple) or not images:
+        sources = [as_source(images)]
+    elif all(isinstance(image, str | os.PathLike) for image in images):
+        sources = [as_source(image) for image in images]
+    else:
+        return torch.cat([as_images(image, framing) for image in images])
+    opened = open_images(sources, framing)
+    return opened.images(range(len(opened)))
 
 
-def open_images(paths: Sequence[Path], framing: Framing) -> ImageSet:
-    """The images of files, folders and archives, in the order given and without labels."""
-    paths = [Path(path).expanduser() for path in paths]
+def open_images(paths: Sequence[Source], framing: Framing) -> ImageSet:
+    """The images of files, folders, archives and containers, in that order and without labels."""
+    paths = [as_source(path) for path in paths]
     if not paths:
         raise UnbraidError("No image was named. Name an image, a folder or an archive.")
     with ExitStack() as stack:
-        listings = [stack.enter_context(list_files(path)) for path in paths]
+        listings = [stack.enter_context(list_files(path, containers=True)) for path in paths]
         files = [file for listing in listings for file in candidates(listing)]
         pack = pack_files(files, framing, cache_small=False)
+    for note in pack.notes:
+        say(note)
     pictures: list[Picture] = []
     folders: list[str] = []
     for path, listing, found in zip(paths, listings, gather(paths, listings, pack), strict=True):
+        place = path if isinstance(path, Path) else Path("images")
+        if listing.single or place.name.lower().endswith(ROW_SUFFIXES):
+            place = place.parent  # The names begin with the file's own.
         for name, reason in found.skipped[:_SKIPS_NAMED]:
-            say(f"Skipped {path / name}: {reason}.")
+            say(f"Skipped {place / name}: {reason}.")
         if len(found.skipped) > _SKIPS_NAMED:
             say(f"Skipped {len(found.skipped) - _SKIPS_NAMED:,} more files in {path}.")
         pictures += found.pictures
-        folders += [(path.parent if listing.single else path).resolve().name] * len(found.pictures)
+        folders += [place.resolve().name] * len(found.pictures)
     names = _unique([picture.name for picture in pictures], folders)
     renamed = [picture._replace(name=name) for picture, name in zip(pictures, names, strict=True)]
     return image_set(pack, renamed)
@@ -92,23 +93,16 @@ def _unique(names: list[str], folders: list[str]) -> list[str]:
 
 
 def _from_array(array: NDArray[Any] | Tensor, framing: Framing) -> Tensor:
-    described = f"{array.dtype} of shape {tuple(array.shape)}"
-    if isinstance(array, np.ndarray):
-        if array.dtype != np.uint8 and array.dtype.kind != "f":
-            raise UnbraidError(f"Cannot use {described} as images. {_FORMS}")
-        array = torch.from_numpy(array.copy())
-    batch = array.detach().cpu()
-    batch = batch[None] if batch.ndim == 3 else batch
-    channels = 1 if batch.is_floating_point() else 3
-    usable = batch.is_floating_point() or batch.dtype == torch.uint8
-    if not usable or batch.ndim != 4 or batch.shape[channels] != 3 or not batch.numel():
-        raise UnbraidError(f"Cannot use {described} as images. {_FORMS}")
-    if batch.is_floating_point():
-        low, high = float(batch.min()), float(batch.max())
-        if not -0.01 <= low <= high <= 1.01:
-            raise UnbraidError(f"The images run from {low:g} to {high:g}. Scale them to [0, 1].")
-        if batch.shape[2:] == (framing.size, framing.size):
-            return batch.float().clamp(0, 1)
-        batch = to_bytes(batch.float())
-    framed = [frame(Image.fromarray(pixels), framing) for pixels in batch.numpy()]
+    axes = checked_axes(array)
+    batch = array if axes.stacked else array[None]
+    if "float" in str(batch.dtype) and batch.shape[1:] == (3, framing.size, framing.size):
+        floats = torch.from_numpy(batch.copy()) if isinstance(batch, np.ndarray) else batch.detach()
+        floats = floats.cpu().float()
+        check_range(floats)
+        return floats.clamp(0, 1)
+    return _framed((as_pixels(image, axes) for image in batch), framing)
+
+
+def _framed(images: Iterable[Original], framing: Framing) -> Tensor:
+    framed = [frame(read_photo(image, framing), framing) for image in images]
     return to_float(torch.from_numpy(np.stack(framed)))

@@ -4,6 +4,7 @@ A pack file is the pixels, then a JSON index, then the length of the pixels and 
 """
 
 import hashlib
+import importlib.util
 import io
 import json
 import os
@@ -25,13 +26,15 @@ from numpy.typing import NDArray
 
 from unbraid.console import progress_bar, say
 from unbraid.data.cache import store
-from unbraid.data.decode import READS_HEIC, Unreadable
+from unbraid.data.decoding.formats import Unreadable
+from unbraid.data.decoding.levels import Extent, choose_range, describe_range
+from unbraid.data.decoding.pillow import FORMATS
 from unbraid.data.framing import Framing
 from unbraid.data.imageset import Pixels
-from unbraid.data.sources.listing import File
+from unbraid.data.sources.files import File
 from unbraid.data.sources.subimages import View, expected_views, read_views
 
-_FORMAT = 1  # Raise this whenever the same file would give other pixels or another index.
+_FORMAT = 2  # Raise this whenever the same file would give other pixels or another index.
 _TRAILER = struct.Struct("<QI")
 _READ_AHEAD_BYTES = 2**28
 _SMALL_BYTES = 2**23
@@ -101,7 +104,8 @@ def pack_files(files: Sequence[File], framing: Framing, cache_small: bool = True
 
 
 def pack_key(files: Sequence[File], framing: Framing) -> str:
-    recipe = (_FORMAT, PIL.__version__, READS_HEIC, framing.model_dump_json())
+    codecs = importlib.util.find_spec("imagecodecs") is not None
+    recipe = (_FORMAT, PIL.__version__, FORMATS, codecs, framing.model_dump_json())
     digest = hashlib.blake2b(ascii(recipe).encode(), digest_size=16)
     for file in files:
         digest.update(ascii((file.name, file.stamp)).encode())
@@ -119,9 +123,12 @@ def _packing_lock(path: Path) -> FileLock:
 
 
 def _assemble(shaped: Callable[[tuple[int, ...]], Pixels], index: bytes, framing: Framing) -> Pack:
-    rows, faults = json.loads(index)
-    shape = (len(rows), framing.size, framing.size, 3)
-    return Pack(shaped(shape), [Row(*row) for row in rows], dict(faults), framing, [])
+    rows, faults, extents = json.loads(index)
+    shape, notes = (len(rows), framing.size, framing.size, 3), []
+    if extents := [Extent(*extent) for extent in extents]:
+        notes.append(describe_range(extents, framing.range))
+        framing = framing.model_copy(update={"range": framing.range or choose_range(extents)})
+    return Pack(shaped(shape), [Row(*row) for row in rows], dict(faults), framing, notes)
 
 
 def _verify(path: Path) -> tuple[int, bytes] | None:
@@ -155,7 +162,7 @@ def _write_file(files: Sequence[File], framing: Framing, path: Path) -> tuple[in
 
 
 def _write(files: Sequence[File], framing: Framing, stream: BinaryIO) -> tuple[int, bytes]:
-    rows, faults, checksum = [], [], 0
+    rows, faults, extents, checksum = [], [], list[Extent](), 0
     with progress_bar() as bar, closing(_decoded(files, framing)) as results:
         task = bar.add_task("Packing images", total=len(files))
         for number, result in enumerate(results):
@@ -170,8 +177,15 @@ def _write(files: Sequence[File], framing: Framing, stream: BinaryIO) -> tuple[i
                 checksum = zlib.crc32(pixels, checksum)
                 digest = int.from_bytes(hashlib.sha256(pixels).digest()[:8], "little", signed=True)
                 rows.append(Row(number, view.part, digest, *view.source_size, view.ours))
+                extents += [view.extent] if view.extent else []
             bar.advance(task)
-    length, index = stream.tell(), json.dumps([rows, faults]).encode()
+    found = choose_range(extents) if extents else None
+    if framing.range is None and any(choose_range([extent]) != found for extent in extents):
+        # Each deep image was scaled by its own range. Only now is the whole set's known.
+        stream.seek(0)
+        stream.truncate()
+        return _write(files, framing.model_copy(update={"range": found}), stream)
+    length, index = stream.tell(), json.dumps([rows, faults, extents]).encode()
     checksum = zlib.crc32(index + str(length).encode(), checksum)
     stream.write(index + _TRAILER.pack(length, checksum))
     return length, index

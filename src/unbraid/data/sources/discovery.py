@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from natsort import natsort_keygen, ns
 
 from unbraid.data.cache.pack import Pack, Row
+from unbraid.data.decoding.formats import why_unread
 from unbraid.data.imageset import ImageSet
-from unbraid.data.sources.listing import File, Listing
+from unbraid.data.sources.files import File, Listing, Source
 from unbraid.data.sources.subimages import may_hold_images
 from unbraid.errors import UnbraidError
 
 _natural = natsort_keygen(alg=ns.IGNORECASE)
+_NO_IMAGE = "not an image"
 
 
 def natural(name: str) -> tuple[object, str]:
@@ -38,10 +39,14 @@ class Found:
 
 def candidates(listing: Listing) -> list[File]:
     """The files worth decoding. A file that the user named is tried whatever it is called."""
-    return [file for file in listing.files if listing.single or may_hold_images(file.name)]
+    return [
+        file
+        for file in listing.files
+        if listing.single or file.is_image or may_hold_images(file.name, listing.reader)
+    ]
 
 
-def gather(paths: Sequence[Path], listings: Sequence[Listing], pack: Pack) -> list[Found]:
+def gather(paths: Sequence[Source], listings: Sequence[Listing], pack: Pack) -> list[Found]:
     """Sort a pack of the listings' candidates back into what each path gave, which is never nil."""
     rows_of: dict[int, list[tuple[int, Row]]] = {}
     for position, row in enumerate(pack.rows):
@@ -56,22 +61,26 @@ def gather(paths: Sequence[Path], listings: Sequence[Listing], pack: Pack) -> li
             for position, row in rows_of.get(number, []):
                 name = f"{file.name}/{row.part}" if row.part else file.name
                 picture = Picture(name, file.name, position, row.hash, (row.width, row.height))
-                (ours if row.ours else theirs).append(picture)
+                (ours if row.ours and not listing.chosen else theirs).append(picture)
         first += len(files)
         tried = {file.name for file in files}
-        faults += [(file.name, "not an image") for file in listing.files if file.name not in tried]
+        others = (file.name for file in listing.files if file.name not in tried)
+        faults += [(name, why_unread(name) or _NO_IMAGE) for name in others]
         if not theirs and not ours:
             raise UnbraidError(_nothing_found(path, listing, faults))
         if theirs:
             faults += [(picture.name, "made by unbraid") for picture in ours]
-        pictures = sorted(theirs or ours, key=lambda picture: natural(picture.name))
+        pictures = theirs or ours
+        if not listing.chosen:
+            pictures.sort(key=lambda picture: natural(picture.name))
         gathered.append(Found(pictures, faults))
     return gathered
 
 
-def _nothing_found(path: Path, listing: Listing, faults: list[tuple[str, str]]) -> str:
+def _nothing_found(path: Source, listing: Listing, faults: list[tuple[str, str]]) -> str:
     if listing.single:
         return f"Cannot use {path}: {faults[0][1]}. Name an image, a folder, a .zip or a .tar."
+    faults = sorted(faults, key=lambda fault: fault[1] == _NO_IMAGE)
     example = (
         f" Skipped: {len(faults):,}, such as {faults[0][0]}: {faults[0][1]}." if faults else ""
     )

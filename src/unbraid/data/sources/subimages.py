@@ -7,11 +7,20 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from unbraid.data.decode import IMAGE_SUFFIXES, MAX_PIXELS, Unreadable, decode, frame, open_picture
+from unbraid.data.decode import (
+    IMAGE_SUFFIXES,
+    SUFFIXES_SINCE_0_4,
+    Original,
+    Photo,
+    file_faults,
+    frame,
+    read_photo,
+)
+from unbraid.data.decoding.formats import Unreadable, check_size
+from unbraid.data.decoding.levels import Extent
+from unbraid.data.decoding.pillow import raised_limit
 from unbraid.data.framing import Framing
-from unbraid.files import PNG_SIGNATURE
 
 _CAR = re.compile(r"(^|/)car_\d+_mesh\.mat$", re.IGNORECASE)
 _PAIR = re.compile(r"(^|/)\d+_AB\.\w+$")
@@ -26,42 +35,44 @@ class View:
     source_size: tuple[int, int]
     ours: bool = False
     """Whether unbraid drew it."""
+    extent: Extent | None = None
 
 
-def may_hold_images(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in ("", *IMAGE_SUFFIXES) or bool(_CAR.search(name))
+def may_hold_images(name: str, reader: int = 2) -> bool:
+    suffix = PurePosixPath(name).suffix.lower()
+    if reader == 1 and suffix in SUFFIXES_SINCE_0_4:
+        return False
+    return suffix in ("", *IMAGE_SUFFIXES) or bool(_CAR.search(name))
 
 
 def expected_views(name: str) -> int:
     return _CAR_VIEWS if _CAR.search(name) else 2 if _PAIR.search(name) else 1
 
 
-def read_views(name: str, source: Path | io.BytesIO, framing: Framing) -> list[View]:
+def read_views(name: str, source: Original, framing: Framing) -> list[View]:
     """Raises Unreadable for any fault of the file itself."""
-    try:
-        if _CAR.search(name):
+    if _CAR.search(name) and isinstance(source, Path | io.BytesIO):
+        with file_faults():
             return _car_views(source, framing)
-        with open_picture(source, name) as image:
-            if _PAIR.search(name) and image.width == 2 * image.height:
-                return _halves(image, framing)
-            key, signature = PNG_SIGNATURE  # A GIF carries it as its comment.
-            ours = signature == image.info.get(key) or signature.encode() == image.info.get(
-                "comment"
-            )
-            return [View("", *decode(image, framing), ours)]
-    except (Unreadable, MemoryError):
-        raise
-    except Exception as error:  # Decoders raise nearly every kind of exception on damaged bytes.
-        if isinstance(error, OSError) and error.strerror:
-            raise Unreadable(f"cannot be read: {error.strerror}") from error
-        raise Unreadable(f"damaged or incomplete ({error})") from error
+    least_side = max(512, 4 * framing.size)
+    if _PAIR.search(name):
+        photo = read_photo(source, framing, name)
+        if photo.image.width == 2 * photo.image.height:
+            return _halves(photo, framing)
+    return [_view("", read_photo(source, framing, name, least_side), framing)]
 
 
-def _halves(image: Image.Image, framing: Framing) -> list[View]:
-    side = image.height
+def _view(part: str, photo: Photo, framing: Framing) -> View:
+    return View(part, frame(photo, framing), photo.size, photo.ours, photo.extent)
+
+
+def _halves(photo: Photo, framing: Framing) -> list[View]:
+    side = photo.image.height
+    with raised_limit():
+        halves = [photo.image.crop((left, 0, left + side, side)) for left in (0, side)]
     return [
-        View(part, frame(image.crop((left, 0, left + side, side)), framing), (side, side))
-        for part, left in (("edges", 0), ("photo", side))
+        _view(part, Photo(half, half.size, photo.extent), framing)
+        for part, half in zip(("edges", "photo"), halves, strict=True)
     ]
 
 
@@ -72,18 +83,13 @@ def _car_views(source: Path | io.BytesIO, framing: Framing) -> list[View]:
     shape, kind = {name: rest for name, *rest in whosmat(stream)}.get("im", ((), ""))
     if len(shape) != 5 or shape[2] != 3 or kind != "uint8":
         raise Unreadable("not Cars3D: 'im' must be uint8 of row, column, RGB, azimuth, elevation")
-    if np.prod(shape, dtype=float) > 3 * MAX_PIXELS:
-        raise Unreadable(f"larger than the limit of {MAX_PIXELS // 10**6} megapixels")
+    check_size(shape[1], shape[0] * shape[3] * shape[4])
     variables = loadmat(stream, variable_names=["im", "YAW_LIST", "PITCH_LIST"])
     renders = np.ascontiguousarray(variables["im"].transpose(3, 4, 0, 1, 2))
     azimuths = np.ravel(variables.get("YAW_LIST", np.arange(shape[3]) * 360 / shape[3]))
     elevations = np.ravel(variables.get("PITCH_LIST", np.arange(shape[4]) * 6))
     return [
-        View(
-            f"az{azimuth:03.0f}_el{elevation:02.0f}",
-            frame(Image.fromarray(render), framing),
-            (shape[1], shape[0]),
-        )
+        _view(f"az{azimuth:03.0f}_el{elevation:02.0f}", read_photo(render, framing), framing)
         for azimuth, row in zip(azimuths, renders, strict=True)
         for elevation, render in zip(elevations, row, strict=True)
     ]

@@ -1,0 +1,1 @@
+"""The parts of the decoder, which data/decode.py puts together."""
