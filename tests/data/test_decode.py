@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
+from unbraid.apps import onnx_example
 from unbraid.data import decode
 from unbraid.data.dataset import DataSettings, open_dataset
 from unbraid.data.decoding import pillow
@@ -28,6 +29,12 @@ NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), n
 def pixels(source, **framing):
     image = as_images(source, Framing(size=8, **framing))[0]
     return (image * 255).round().permute(1, 2, 0).int().numpy()
+
+
+def exported(path, **framing):
+    """As the script beside an ONNX export reads it."""
+    image = onnx_example.read(path, Framing(size=8, **framing).model_dump())
+    return 255 * image.transpose(1, 2, 0)
 
 
 def saved(image, path, **options):
@@ -220,6 +227,8 @@ def test_a_colour_profile_is_converted_to_srgb(tmp_path, mode, suffix):
     for source in (path, Image.open(path), once):
         assert np.abs(pixels(source) - RED).max() <= 8
     assert np.abs(pixels(path, decoder=1) - stored).max() <= 2
+    if mode != "P":
+        assert np.abs(exported(path) - RED).max() <= 8
 
 
 @pytest.mark.parametrize("profile", [SRGB, b"damaged"])
@@ -272,6 +281,7 @@ def test_a_window_frames_a_picture_alike_at_any_resolution(tmp_path, size):
     window = {"source": (178, 218), "side": 128}
     path = saved(picture.resize(size), tmp_path / "a.jpg", quality=100, subsampling=0)
     assert np.abs(pixels(path, window=window) - pixels(picture, window=window)).max() <= 3
+    assert np.abs(exported(path, window=window) - pixels(path, window=window)).max() <= 8
     assert (pixels(path, window=window, decoder=1) == pixels(path)).all()
     assert (pixels(NOISE, window=window) == pixels(NOISE)).all()
 

@@ -7,6 +7,7 @@ import tifffile
 from PIL import Image
 
 import unbraid
+from unbraid.apps import onnx_example
 from unbraid.data.dataset import open_dataset
 from unbraid.data.decode import Unreadable, read_photo
 from unbraid.data.framing import Framing
@@ -63,6 +64,8 @@ def test_a_model_keeps_its_range_and_a_setting_overrides_it(tmp_path):
     dim = (4095 * RAMP / 4).astype(np.uint16)
     for form in (data / "b.png", Image.open(data / "b.png"), dim):
         assert_shows(255 * as_images(form, model.framing)[0].permute(1, 2, 0).numpy(), RAMP / 4)
+    exported = onnx_example.read(data / "b.png", model.framing.model_dump())
+    assert_shows(255 * exported.transpose(1, 2, 0), RAMP / 4)
     given = open_dataset(data, Framing(size=32, range=(0, 1023)))
     assert_shows(given.everything.pixels([1])[0].numpy(), RAMP)
     assert any("clips their values of 0 to 4095" in note for note in given.notes)

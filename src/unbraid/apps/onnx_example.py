@@ -3,6 +3,7 @@
 It needs onnxruntime, NumPy and Pillow, and encoder.onnx and decoder.onnx in its own folder.
 """
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -10,17 +11,29 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 
 def read(path: str, framing: dict[str, Any]) -> np.ndarray:
     """The picture as the model's square: float32, 3 x H x W, in [0, 1]."""
-    picture = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
+    picture = ImageOps.exif_transpose(Image.open(path))
+    profile, current = picture.info.get("icc_profile"), framing["decoder"] > 1
+    if picture.mode.startswith(("I", "F")):  # Grey of more than 8 bits.
+        levels = framing["range"] or (0, 1 if picture.mode == "F" else 65535)
+        picture = Image.fromarray(np.interp(picture, levels, (0, 255)).round().astype(np.uint8))
+    elif current and profile and picture.mode in ("RGB", "RGBA"):
+        screen = ImageCms.createProfile("sRGB")
+        ImageCms.profileToProfile(picture, io.BytesIO(profile), screen, inPlace=True)
     behind, size = tuple(framing["background"]), (framing["size"], framing["size"])
-    picture = Image.alpha_composite(Image.new("RGBA", picture.size, behind), picture).convert("RGB")
-    if (window := framing["window"]) and list(picture.size) == window["source"]:
-        left, top = ((side - window["side"]) // 2 for side in picture.size)
-        picture = picture.crop((left, top, left + window["side"], top + window["side"]))
+    backdrop = Image.new("RGBA", picture.size, behind)
+    picture = Image.alpha_composite(backdrop, picture.convert("RGBA")).convert("RGB")
+    if window := framing["window"]:
+        width, height = window["source"]
+        alike = abs(picture.width * height - picture.height * width) < max(width, height)
+        if alike and (current or picture.size == (width, height)):
+            picture, side = picture.resize((width, height)), window["side"]
+            left, top = (width - side) // 2, (height - side) // 2
+            picture = picture.crop((left, top, left + side, top + side))
     if framing["fit"] == "crop":
         picture = ImageOps.fit(picture, size, Image.Resampling.LANCZOS)
     elif framing["fit"] == "pad":

@@ -88,6 +88,8 @@ def _from_file(stream: IO[bytes], framing: Framing, name: str, least_side: int |
     if framing.decoder > 1 and re.match(TIFF_START, stream.read(4)) and (tiff := read_tiff(stream)):
         return _photo(tiff.samples, framing, tiff.orientation, tiff.profile)
     image = open_picture(stream, name)
+    if framing.decoder == 1:  # Pillow maps a named file, and then turns a plain TIFF otherwise.
+        image.filename = getattr(stream, "name", "")
     stored = image.size
     if least_side and not (framing.window and stored == framing.window.source):
         image.draft(None, (least_side, least_side))

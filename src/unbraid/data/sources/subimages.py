@@ -19,7 +19,7 @@ from unbraid.data.decode import (
 )
 from unbraid.data.decoding.formats import Unreadable, check_size
 from unbraid.data.decoding.levels import Extent
-from unbraid.data.decoding.pillow import raised_limit
+from unbraid.data.decoding.pillow import open_picture, raised_limit
 from unbraid.data.framing import Framing
 
 _CAR = re.compile(r"(^|/)car_\d+_mesh\.mat$", re.IGNORECASE)
@@ -51,35 +51,40 @@ def expected_views(name: str) -> int:
 
 def read_views(name: str, source: Original, framing: Framing) -> list[View]:
     """Raises Unreadable for any fault of the file itself."""
-    if _CAR.search(name) and isinstance(source, Path | io.BytesIO):
+    if isinstance(source, Path | io.BytesIO):
         with file_faults():
-            return _car_views(source, framing)
-    least_side = max(512, 4 * framing.size)
-    if _PAIR.search(name):
-        photo = read_photo(source, framing, name)
-        if photo.image.width == 2 * photo.image.height:
-            return _halves(photo, framing)
-    return [_view("", read_photo(source, framing, name, least_side), framing)]
+            if _CAR.search(name):
+                return _car_views(source, framing)
+            if _PAIR.search(name) and (halves := _halves(source, name, framing)):
+                return halves
+    return [_view("", read_photo(source, framing, name, max(512, 4 * framing.size)), framing)]
 
 
 def _view(part: str, photo: Photo, framing: Framing) -> View:
     return View(part, frame(photo, framing), photo.size, photo.ours, photo.extent)
 
 
-def _halves(photo: Photo, framing: Framing) -> list[View]:
-    side = photo.image.height
+def _halves(source: Path | io.BytesIO, name: str, framing: Framing) -> list[View]:
+    """Empty unless the picture is twice as wide as high."""
+    image = open_picture(_stream(source), name)
+    side = image.height
+    if image.width != 2 * side:
+        return []
     with raised_limit():
-        halves = [photo.image.crop((left, 0, left + side, side)) for left in (0, side)]
-    return [
-        _view(part, Photo(half, half.size, photo.extent), framing)
-        for part, half in zip(("edges", "photo"), halves, strict=True)
-    ]
+        return [
+            _view(part, read_photo(image.crop((left, 0, left + side, side)), framing), framing)
+            for part, left in (("edges", 0), ("photo", side))
+        ]
+
+
+def _stream(source: Path | io.BytesIO) -> io.BytesIO:
+    return io.BytesIO(source.read_bytes()) if isinstance(source, Path) else source
 
 
 def _car_views(source: Path | io.BytesIO, framing: Framing) -> list[View]:
     from scipy.io import loadmat, whosmat  # Slow to import, and only this layout needs it.
 
-    stream = io.BytesIO(source.read_bytes()) if isinstance(source, Path) else source
+    stream = _stream(source)
     shape, kind = {name: rest for name, *rest in whosmat(stream)}.get("im", ((), ""))
     if len(shape) != 5 or shape[2] != 3 or kind != "uint8":
         raise Unreadable("not Cars3D: 'im' must be uint8 of row, column, RGB, azimuth, elevation")
