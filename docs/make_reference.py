@@ -94,8 +94,12 @@ def python() -> Iterator[str]:
                 yield function(f"{module.__name__}.{name}", value)
     yield function("unbraid.Index", unbraid.Index)
     yield function("index.search", unbraid.Index.search)
-    for name in ("encode", "decode", "translate", "class_codes", "dataset"):
+    for name in ("encode", "decode", "translate", "translate_all", "class_codes", "dataset"):
         yield function(f"model.{name}", getattr(unbraid.Model, name))
+    yield function("model.to", unbraid.Model.to)
+    yield function("model.save", unbraid.Model.save)
+    yield function("codes.to_pandas", unbraid.Codes.to_pandas)
+    yield function("scores.write", unbraid.Scores.write)
 
 
 def reference() -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
@@ -125,18 +125,6 @@ def is_vacant(folder: Path) -> bool:
     return all(
         entry.name in litter or entry.name.startswith(".partial-") for entry in folder.iterdir()
     )
-
-
-def claim_folder(folder: Path, names: Iterable[str], force: bool) -> None:
-    """Make sure that `names` can be written into `folder`, and mark a new one as an output."""
-    if folder.exists() and not folder.is_dir():
-        raise UnbraidError(f"{folder} is a file. Name a folder.")
-    if is_vacant(folder):  # A folder that also holds the user's images must stay readable as data.
-        with atomic_write(folder / OUTPUT_MARKER) as partial:
-            partial.touch()
-        return
-    for name in names:
-        refuse_overwrite(folder / name, force)
 
 
 def require_suffix(path: Path, *suffixes: str) -> None:

@@ -118,7 +118,7 @@ def test_views_go_to_a_folder_or_a_turntable(trained, photos, command, tmp_path)
         ("interpolate MODEL A A --vary style --out OUT.png", "no 'style' code"),
         ("interpolate MODEL A A --vary label,object --out OUT.png", "two different"),
         ("interpolate MODEL A A --steps 10000000 --out OUT.png", "from 2 to"),
-        ("interpolate MODEL A A --out OUT.jpg", ".png or .gif"),
+        ("interpolate MODEL A A --out OUT.mp4", ".webp or .gif"),
         ("interpolate MODEL DATA A --out OUT.png", "A must be one image"),
         ("search MODEL A --in DATA --by colour", "no 'colour' code"),
         ("views MODEL A --count 49 --out OUT", "from 1 to 48"),

@@ -5,8 +5,10 @@ import json
 import re
 import shutil
 from html.parser import HTMLParser
+from typing import get_args
 
 import pytest
+from runs import edit_json
 from typer.testing import CliRunner
 
 import unbraid
@@ -15,7 +17,7 @@ from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.compare import compare
 from unbraid.evaluation.evaluate import evaluate
-from unbraid.evaluation.groups import choose_groups
+from unbraid.evaluation.groups import GROUPS, choose_groups
 
 FEW = {"samples": 16, "metrics": ["transfer_l1", "reconstruction_l1"]}
 HOSTILE = '=1+1,"<img src=x onerror=alert(1)>[bold]$x^$\x1b[31m'
@@ -150,6 +152,36 @@ def test_hostile_names_stay_text_in_the_table_the_csv_and_the_page(root, tmp_pat
     assert all(source.startswith("data:image/png;base64,") for source in shown.sources)
     for heading in ("Swaps", "Worst reconstructions", "Losses in training"):
         assert shown.text.count(heading) == 2
+
+
+def test_hostile_names_stay_text_in_markdown_latex_and_a_notebook(root, tmp_path):
+    name = "[a|b] _c_ <i>&50% $x^{2}$\\#~"
+    run = shutil.copytree(root / "b", tmp_path / name)
+    reports = [tmp_path / "table.md", tmp_path / "table.tex"]
+    comparison = compare([run, root / "c"], report=reports, **FEW)
+    markdown, latex = (path.read_text(encoding="utf-8") for path in reports)
+    assert (markdown, latex) == (comparison.to_markdown(), comparison.to_latex())
+    assert r"| \[a\|b\] \_c\_ &lt;i&gt;&amp;50% \$x^\{2\}\$\\\#\~ | c |" in markdown
+    assert "\n| transfer_l1 (lower) | 0." in markdown
+    assert (
+        r"& {[}a\textbar{}b{]} \_c\_ \textless{}i\textgreater{}\&50\% \$x\textasciicircum{}\{2\}"
+        r"\$\textbackslash{}\#\textasciitilde{} & c \\"
+    ) in latex
+    for result in (comparison, comparison.runs[0]):
+        (tmp_path / "cell.html").write_text(result._repr_html_(), encoding="utf-8")
+        assert name in Page(tmp_path / "cell.html").text
+
+
+def test_a_model_with_an_earlier_decoder_can_be_compared(root, tmp_path):
+    old = shutil.copytree(root / "b" / "model", tmp_path / "old")
+    edit_json(old / "config.json", lambda config: config["framing"].update(decoder=1))
+    first, second = compare([root / "b", old], **FEW).runs
+    assert first["transfer_l1"] == second["transfer_l1"]
+
+
+def test_the_typed_names_of_metrics_are_the_known_ones():
+    known = {name for group in GROUPS for name in (group.name, *group.aliases)}
+    assert set(get_args(unbraid.MetricName)) == known | {"all", "quick"}
 
 
 def test_the_table_shows_floors_and_protocols_and_a_report_is_not_overwritten(root, tmp_path):

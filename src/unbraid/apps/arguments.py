@@ -1,20 +1,19 @@
 """What the applications' arguments have in common."""
 
-from os import PathLike
-from pathlib import Path
-from typing import TypeAlias
-
 from torch import Tensor
 
-from unbraid.data.inputs import ImagesLike, as_images
+from unbraid.data.imageset import ImageSet
+from unbraid.data.inputs import ImagesLike, as_images, open_images
 from unbraid.errors import UnbraidError
+from unbraid.files import AnyPath, as_path, as_paths
 from unbraid.model import Model
 
-Place: TypeAlias = str | PathLike[str]
+Place = AnyPath
 
 
-def as_path(place: Place) -> Path:
-    return Path(place).expanduser()
+def open_data(model: Model, data: ImagesLike) -> ImageSet:
+    """Any number of images, as the model sees them."""
+    return open_images(as_paths(data) or [as_path(data)], model.framing)
 
 
 def one_image(model: Model, image: ImagesLike, role: str) -> Tensor:

@@ -9,7 +9,7 @@ from unbraid.console import say
 from unbraid.data.imageset import to_float
 from unbraid.data.synthetic.chairs import render_chairs, write_chairs
 from unbraid.errors import UnbraidError
-from unbraid.files import OUTPUT_MARKER, is_vacant
+from unbraid.files import OUTPUT_MARKER, AnyPath, as_path, is_vacant, replace, require_folder_name
 from unbraid.pictures.files import save_picture
 from unbraid.pictures.sheets import swap_grid
 
@@ -18,8 +18,10 @@ _CHAIRS, _HOLDOUT, _SIZE = 132, 0.09, 64
 _COLUMNS, _ROWS = 8, 6
 
 
-def run_demo(out: Path, steps: int | None = None, device: str = "auto") -> Path:
-    """Train in `out`, and return the swap grid of chairs that the model has never seen."""
+def demo(out: AnyPath = "unbraid-demo", *, steps: int | None = None, device: str = "auto") -> Path:
+    """Train on built-in chairs in the folder `out`. Returns the file of a grid of unseen ones."""
+    out = as_path(out)
+    require_folder_name(out)
     chairs, grid = out / "chairs", out / "grid.png"
     if not is_vacant(out) and not ((out / OUTPUT_MARKER).exists() and chairs.is_dir()):
         raise UnbraidError(f"{out} already holds something else. Give --out a new or empty folder.")
@@ -28,7 +30,7 @@ def run_demo(out: Path, steps: int | None = None, device: str = "auto") -> Path:
         partial = out / ".partial-chairs"
         write_chairs(partial, _CHAIRS, _SIZE, azimuths=12, elevations=(20,))
         (out / OUTPUT_MARKER).touch()
-        partial.rename(chairs)
+        replace(partial, chairs)
     model = train(
         chairs,
         out / "run",
@@ -43,5 +45,5 @@ def run_demo(out: Path, steps: int | None = None, device: str = "auto") -> Path:
     azimuths = [30 * column for column in (0, 1, 2, 3, 5, 7, 9, 11)] + [30, 330] * (_ROWS // 2)
     unseen = render_chairs(range(_CHAIRS, _CHAIRS + count), azimuths, [20] * count, _SIZE)
     images = to_float(torch.from_numpy(unseen))
-    save_picture(swap_grid(model, images[:_COLUMNS], images[_COLUMNS:]), grid)
+    save_picture(swap_grid(model.translator, images[:_COLUMNS], images[_COLUMNS:]), grid)
     return grid

@@ -1,53 +1,110 @@
-"""The codes of a folder of images."""
+"""The codes of a set of images, with their files' and classes' names."""
 
-import shutil
-from collections.abc import Iterator
+import csv
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
-from zipfile import ZipFile
 
 import numpy as np
+import torch
 
+from unbraid.apps.arguments import open_data
 from unbraid.codes import Codes
 from unbraid.console import progress_bar
+from unbraid.data.dataset import DataSettings, open_dataset
 from unbraid.data.imageset import ImageSet
-from unbraid.data.inputs import open_images
-from unbraid.files import atomic_write, refuse_overwrite
-from unbraid.model import Model
+from unbraid.data.inputs import ImagesLike
+from unbraid.errors import UnbraidError
+from unbraid.files import AnyPath, as_path, atomic_write, spreadsheet_text
+from unbraid.model import Model, as_model
+from unbraid.outputs import output_file
 
 
-def encode_batches(model: Model, images: ImageSet) -> Iterator[Codes]:
-    size = model.translator.batch_size
-    with progress_bar() as bar:
-        batches = bar.track(images.batches(size), -(-len(images) // size), description="Encoding")
-        yield from map(model.translator.encode, batches)
+def encode(
+    model: Model | AnyPath,
+    data: ImagesLike,
+    out: AnyPath | None = None,
+    *,
+    labels: str | None = None,
+    force: bool = False,
+) -> Codes:
+    """The codes of every image, with `.names` and, where the data tells them, `.classes`.
+
+    `out` is a .npz or a .csv file. A .npz has classes only if `labels` is given.
+    """
+    model, inputs = as_model(model), [data, labels]
+    path = None
+    if out is not None:
+        path = output_file(out, (".npz", ".csv"), [model, *inputs], force, any_name=True)
+    as_arrays = path is not None and path.suffix.lower() != ".csv"
+    images = open_data(model, data)
+    classes = None if as_arrays and labels is None else _classes(model, data, labels, images)
+    if path is None:
+        return encode_set(model, images).named(images.names, classes)
+    with atomic_write(path) as partial:
+        codes = _on_disk(_batches(model, images), path.parent).named(images.names, classes)
+        (_write_arrays if as_arrays else _write_table)(codes, partial)
+    return codes
 
 
 def encode_set(model: Model, images: ImageSet) -> Codes:
-    return Codes.concatenate(list(encode_batches(model, images)))
+    return Codes.concatenate(list(_batches(model, images)))
 
 
-def encode_files(model: Model, data: Path, out: Path, force: bool = False) -> int:
-    """Write the arrays `paths`, `content`, and `style` and `label` if the model has them."""
-    refuse_overwrite(out, force)
-    images = open_images([data], model.framing)
-    with atomic_write(out) as partial, ExitStack() as stack:
-        # An archive takes its arrays one after another, so the codes wait on disk, not in memory.
-        waiting: dict[str, IO[bytes]] = {}
-        for name, code in model.code_bank.samples.present().items():
-            waiting[name] = stack.enter_context(TemporaryFile(dir=partial.parent))
-            header = {"descr": "<f4", "fortran_order": False, "shape": (len(images), code.shape[1])}
-            np.lib.format.write_array_header_1_0(waiting[name], header)
-        for codes in encode_batches(model, images):
+def _batches(model: Model, images: ImageSet) -> Iterator[Codes]:
+    count = -(-len(images) // model.translator.batch_size)
+    with progress_bar() as bar:
+        yield from bar.track(model.translator.encode_batches(images), count, description="Encoding")
+
+
+def _classes(
+    model: Model, data: ImagesLike, labels: str | None, images: ImageSet
+) -> list[str | None] | None:
+    """As training would read them, and None for an image that has none."""
+    try:
+        dataset = open_dataset(as_path(data), model.framing, DataSettings(labels=labels or "auto"))
+    except UnbraidError:
+        if labels is not None:
+            raise
+        return None
+    known = {
+        name: part.classes[label]
+        for part in (dataset.everything, dataset.train, dataset.heldout)
+        if part is not None and part.labels is not None
+        for name, label in zip(part.names, part.labels, strict=True)
+    }
+    return [known.get(name) for name in images.names] if known else None
+
+
+def _on_disk(batches: Iterable[Codes], folder: Path) -> Codes:
+    """The codes, mapped from temporary files, so that any number of them fit in memory."""
+    with ExitStack() as stack:
+        files, widths = {}, {}
+        for codes in batches:
             for name, code in codes.present().items():
-                waiting[name].write(code.numpy().astype("<f4").tobytes())
-        archive = stack.enter_context(ZipFile(partial, "w"))
-        with archive.open("paths.npy", "w", force_zip64=True) as entry:
-            np.save(entry, np.array(images.names))
-        for name, file in waiting.items():
-            file.seek(0)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                shutil.copyfileobj(file, entry)
-    return len(images)
+                if name not in files:
+                    files[name] = stack.enter_context(TemporaryFile(dir=folder))
+                    widths[name] = code.shape[1]
+                files[name].write(code.float().numpy().tobytes())
+        mapped = {name: np.memmap(file, np.float32, mode="c") for name, file in files.items()}
+    return Codes(**{name: torch.from_numpy(mapped[name]).view(-1, widths[name]) for name in mapped})
+
+
+def _write_arrays(codes: Codes, path: Path) -> None:
+    arrays = {"paths": np.array(codes.names)}
+    if codes.classes is not None:
+        arrays["classes"] = np.array([name or "" for name in codes.classes])
+    arrays |= {name: code.numpy() for name, code in codes.present().items()}
+    with path.open("wb") as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]
+
+
+def _write_table(codes: Codes, path: Path) -> None:
+    texts, arrays = codes.text_columns(), [code.numpy() for code in codes.present().values()]
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow([*texts, *codes.number_columns()])
+        for row in range(len(codes)):
+            names = [spreadsheet_text(column[row] or "") for column in texts.values()]
+            writer.writerow([*names, *(number for array in arrays for number in array[row])])

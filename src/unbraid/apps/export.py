@@ -1,8 +1,11 @@
 """A model as two ONNX files."""
 
+import copy
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
@@ -10,14 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unbraid.apps.arguments import Place, as_path
 from unbraid.codes import Codes
 from unbraid.errors import UnbraidError
 from unbraid.extras import require_extra
-from unbraid.files import atomic_write, claim_folder
+from unbraid.files import AnyPath, atomic_write
 from unbraid.methods.base import Method
 from unbraid.model import Model, as_model
-from unbraid.model.folder import read_model
+from unbraid.outputs import make_folder, output_folder
 from unbraid.storage import write_text
 
 ENCODER, DECODER, EXAMPLE = "encoder.onnx", "decoder.onnx", "translate.py"
@@ -42,15 +44,17 @@ class _Decoder(nn.Module):
         return (self.method.decode(Codes(**dict(zip(self.names, codes, strict=True)))).clamp(0, 1),)
 
 
-def export(model: Model | Place, out: Place, *, force: bool = False) -> float:
+def export(model: Model | AnyPath, out: AnyPath, *, force: bool = False) -> float:
     """Write encoder.onnx, decoder.onnx and an example into the folder `out`.
 
     Returns the largest difference between onnxruntime's results and PyTorch's on a test batch.
     """
     require_extra("onnx")
-    model, folder = as_model(model, "cpu"), as_path(out)
-    claim_folder(folder, [ENCODER, DECODER, EXAMPLE], force)
-    method = read_model(model.folder)[1]  # On the CPU, in the default layout.
+    model = as_model(model, "cpu")
+    folder = output_folder(out, [ENCODER, DECODER, EXAMPLE], [model], force)
+    method = copy.deepcopy(model.translator.networks).cpu()
+    for tensor in (*method.parameters(), *method.buffers()):
+        tensor.data = tensor.data.contiguous()
     codes = model.code_bank.samples[torch.arange(5) % len(model.code_bank.samples)]
     names, images = list(codes.present()), model.decode(codes)
 
@@ -61,12 +65,25 @@ def export(model: Model | Place, out: Place, *, force: bool = False) -> float:
             f"Under onnxruntime the model differs from PyTorch by {max(first, second):.2g}, so "
             "nothing was written. Upgrade torch, onnxscript and onnxruntime."
         )
+    make_folder(folder)
     for name, network in ((ENCODER, encoder), (DECODER, decoder)):
         network.metadata_props.add(key="framing", value=json.dumps(model.framing.model_dump()))
         with atomic_write(folder / name) as partial:
             partial.write_bytes(network.SerializeToString())
     write_text(folder / EXAMPLE, files(__package__).joinpath("onnx_example.py").read_text("utf-8"))
     return max(first, second)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 @torch.no_grad()
@@ -79,8 +96,7 @@ def _convert(
     def arguments(values: list[Any]) -> Any:
         return (values,) if isinstance(network, _Decoder) else tuple(values)
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with _quietly():
         program = torch.onnx.export(
             network.eval(),
             arguments([value[:3].contiguous() for value in inputs.values()]),

@@ -1,36 +1,51 @@
-"""A swap grid from files."""
-
-from collections.abc import Sequence
-from pathlib import Path
+"""A swap grid."""
 
 import numpy as np
 from torch import Tensor
 
+from unbraid.apps.arguments import open_data
 from unbraid.console import say
-from unbraid.data.inputs import open_images
-from unbraid.files import refuse_overwrite, require_suffix
-from unbraid.model import Model
-from unbraid.pictures.files import save_picture
-from unbraid.pictures.sheets import swap_grid
+from unbraid.data.inputs import ImagesLike
+from unbraid.errors import UnbraidError
+from unbraid.files import AnyPath
+from unbraid.model import Model, as_model
+from unbraid.outputs import output_file
+from unbraid.pictures.files import PICTURE_SUFFIXES, check_size, save_picture
+from unbraid.pictures.sheets import sheet_side, swap_grid
 
 
-def write_grid(
-    model: Model,
-    content: Sequence[Path],
-    style: Sequence[Path],
-    out: Path,
+def grid(
+    model: Model | AnyPath,
+    content: ImagesLike,
+    style: ImagesLike,
     *,
     limit: int = 16,
+    out: AnyPath | None = None,
     force: bool = False,
-) -> None:
-    """Content images along the top, style images down the left, at most `limit` of each."""
-    require_suffix(out, ".png")
-    refuse_overwrite(out, force)
+) -> Tensor:
+    """One 3 x H x W picture: content images along the top, and style images down the left.
 
-    def some(paths: Sequence[Path], role: str) -> Tensor:
-        images, most = open_images(paths, model.framing), max(limit, len(paths))
+    Of a folder with more than `limit` images, it shows a sample. `out` is a picture file.
+    """
+    model = as_model(model)
+    if limit < 1:
+        raise UnbraidError(f"--limit is {limit}, and must be 1 or more.")
+    inputs = [model, content, style]
+    path = None if out is None else output_file(out, PICTURE_SUFFIXES, inputs, force)
+
+    def some(given: ImagesLike, role: str) -> Tensor:
+        images = open_data(model, given)
+        most = max(limit, len(given)) if isinstance(given, list | tuple) else limit
         if len(images) > most:
             say(f"Showing {most} of the {len(images):,} {role} images. --limit changes that.")
         return images.images(np.sort(np.random.default_rng(0).permutation(len(images))[:most]))
 
-    save_picture(swap_grid(model, some(content, "content"), some(style, "style")), out)
+    across, down = some(content, "content"), some(style, "style")
+    if path is not None:
+        check_size(
+            path, *(sheet_side(len(side) + 1, model.framing.size) for side in (across, down))
+        )
+    picture = swap_grid(model.translator, across, down)
+    if path is not None:
+        save_picture(picture, path)
+    return picture

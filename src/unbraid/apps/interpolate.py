@@ -5,31 +5,39 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from unbraid.apps.arguments import Place, as_path, code_names, one_image
+from unbraid.apps.arguments import code_names, one_image
+from unbraid.codes import CodeChoice
 from unbraid.data.inputs import ImagesLike
 from unbraid.errors import UnbraidError
-from unbraid.files import refuse_overwrite, require_suffix
+from unbraid.files import AnyPath
 from unbraid.model import Model, as_model
-from unbraid.pictures.files import save_animation, save_picture
-from unbraid.pictures.sheets import contact_sheet
+from unbraid.outputs import output_file
+from unbraid.pictures.files import (
+    PICTURE_SUFFIXES,
+    animates,
+    check_size,
+    save_animation,
+    save_picture,
+)
+from unbraid.pictures.sheets import contact_sheet, sheet_side
 
 _MOST_PIXELS = 3 * 10**8
 
 
 def interpolate(
-    model: Model | Place,
+    model: Model | AnyPath,
     a: ImagesLike,
     b: ImagesLike,
-    vary: str | Sequence[str] = "content",
+    vary: CodeChoice | Sequence[CodeChoice] = "content",
     *,
     steps: int = 8,
-    out: Place | None = None,
+    out: AnyPath | None = None,
     force: bool = False,
 ) -> Tensor:
     """`steps` images from `a` towards `b`, in which only the code `vary` moves.
 
     Two codes give a grid of `steps` x `steps` images, row by row: the first moves across and the
-    second down. `out` is a .png file, or a .gif file that plays the walk across.
+    second down. `out` is a .png or .jpg sheet, or a .gif or .webp that plays the walk across.
     """
     model = as_model(model)
     typed = (vary if isinstance(vary, str) else ",".join(vary)).replace(",", " ").split()
@@ -40,19 +48,24 @@ def interpolate(
     if steps < 2 or count * model.framing.size**2 > _MOST_PIXELS:
         most = int((_MOST_PIXELS / model.framing.size**2) ** (1 / len(axes)))
         raise UnbraidError(f"--steps must be from 2 to {most:,}.")
-    path = None if out is None else as_path(out)
-    if path is not None:
-        require_suffix(path, ".png", ".gif")
-        refuse_overwrite(path, force)
+    size, rows = model.framing.size, count // steps
+    path = None if out is None else output_file(out, PICTURE_SUFFIXES, [model, a, b], force)
+    if path is not None and animates(path):
+        check_size(path, size, rows * size, frames=2 * steps - 2)
+    elif path is not None:
+        check_size(path, sheet_side(steps, size), sheet_side(rows, size))
 
-    start, end = (model.encode(one_image(model, *pair)).present() for pair in ((a, "A"), (b, "B")))
-    cells, moved = torch.arange(count)[:, None], dict[str, Tensor]()
-    for axis, names in enumerate(axes):
-        shares = cells // steps**axis % steps / (steps - 1)
-        moved |= {name: start[name].lerp(end[name], shares) for name in names}
-    images = model.decode(model.code_bank.samples.replace(**start | moved))
+    start = model.translator.read(one_image(model, a, "A"))
+    end = model.translator.read(one_image(model, b, "B"))
+    cells = torch.arange(count)[:, None]
+    shares = {
+        name: cells // steps**axis % steps / (steps - 1)
+        for axis, names in enumerate(axes)
+        for name in names
+    }
+    images = model.translator.blend(start, end, shares)
 
-    if path is not None and path.suffix.lower() == ".gif":
+    if path is not None and animates(path):
         frames = [torch.cat(list(images[column::steps]), dim=1) for column in range(steps)]
         save_animation(frames + frames[-2:0:-1], path)
     elif path is not None:

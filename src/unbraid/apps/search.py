@@ -9,20 +9,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.apps.arguments import Place, as_path, code_names, one_image
+from unbraid.apps.arguments import code_names, one_image
 from unbraid.apps.encode import encode_set
-from unbraid.codes import Codes
+from unbraid.codes import CodeChoice, Codes
 from unbraid.data.cache import store
 from unbraid.data.cache.pack import pack_key
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import ImagesLike, open_images
 from unbraid.data.sources.listing import list_files
 from unbraid.errors import UnbraidError
-from unbraid.files import refuse_overwrite, require_suffix
+from unbraid.files import AnyPath, as_path
 from unbraid.model import Model, as_model
-from unbraid.pictures.files import save_picture
+from unbraid.outputs import output_file
+from unbraid.pictures.files import PICTURE_SUFFIXES, save_picture
 from unbraid.pictures.sheets import contact_sheet
-from unbraid.storage import checksum, read_tensors, write_tensors
+from unbraid.storage import read_tensors, write_tensors
 
 _MOST_DRAWN = 100
 
@@ -40,7 +41,7 @@ class Match:
 class Index:
     """The codes of a folder or an archive, cached until it or the model changes."""
 
-    def __init__(self, model: Model | Place, data: Place) -> None:
+    def __init__(self, model: Model | AnyPath, data: AnyPath) -> None:
         self.model, self.path = as_model(model), as_path(data)
         self.names, self.codes = self._cached_codes()
         self._points: dict[str, Tensor] = {}
@@ -49,7 +50,7 @@ class Index:
     def images(self) -> ImageSet:
         return open_images([self.path], self.model.framing)
 
-    def search(self, query: ImagesLike, by: str = "object", top: int = 10) -> list[Match]:
+    def search(self, query: ImagesLike, by: CodeChoice = "object", top: int = 10) -> list[Match]:
         """The nearest first. `by` is a code's name, or `object` for all but content."""
         if top < 1:
             raise UnbraidError(f"--top is {top}, and must be 1 or more.")
@@ -70,7 +71,7 @@ class Index:
     def _cached_codes(self) -> tuple[list[str], Codes]:
         with list_files(self.path) as listing:
             files = pack_key(listing.files, self.model.framing)
-        weights = checksum(self.model.translator.networks.state_dict(), self.model.config.settings)
+        weights = self.model.checksum()
         key = hashlib.blake2b(f"codes {files} {weights}".encode(), digest_size=16).hexdigest()
         with store.entry(key) as path:
             with suppress(UnbraidError):  # Missing or damaged.
@@ -89,23 +90,21 @@ def directions(model: Model, codes: Codes, by: str) -> Tensor:
 
 
 def search(
-    model: Model | Place,
+    model: Model | AnyPath,
     query: ImagesLike,
-    data: Place,
+    data: AnyPath,
     *,
-    by: str = "object",
+    by: CodeChoice = "object",
     top: int = 10,
-    out: Place | None = None,
+    out: AnyPath | None = None,
     force: bool = False,
 ) -> list[Match]:
-    """The images of `data` nearest `query`, drawn in the .png file `out` if that is given.
+    """The images of `data` nearest `query`, drawn in the picture file `out` if that is given.
 
     For many queries, make an `Index` once: this checks every file for changes each time.
     """
-    model, path = as_model(model), None if out is None else as_path(out)
-    if path is not None:
-        require_suffix(path, ".png")
-        refuse_overwrite(path, force)
+    model = as_model(model)
+    path = None if out is None else output_file(out, PICTURE_SUFFIXES, [model, query, data], force)
     code_names(model, by)
     image, index = one_image(model, query, "QUERY"), Index(model, data)
     matches = index.search(image, by, top)

@@ -6,40 +6,47 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.apps.arguments import Place, as_path, one_image
+from unbraid.apps.arguments import one_image
 from unbraid.codes import Codes
 from unbraid.console import say
 from unbraid.data.inputs import ImagesLike
 from unbraid.errors import UnbraidError
-from unbraid.files import claim_folder, refuse_overwrite
+from unbraid.files import AnyPath
 from unbraid.model import Model, as_model
-from unbraid.pictures.files import save_animation, save_picture
+from unbraid.model.translation import Encoded
+from unbraid.outputs import is_folder, make_folder, output_file, output_folder
+from unbraid.pictures.files import PICTURE_SUFFIXES, animates, save_animation, save_picture
 from unbraid.pictures.sheets import contact_sheet
 
 _MOST_VIEWS, _COMPARED_SIDE = 256, 16
 
 
 def views(
-    model: Model | Place,
+    model: Model | AnyPath,
     image: ImagesLike,
     count: int = 12,
     *,
     canonical: bool = False,
-    out: Place | None = None,
+    out: AnyPath | None = None,
     force: bool = False,
 ) -> Tensor:
     """`count` distinct views of `image` in the order of a turntable, or its one canonical view.
 
-    `out` is a folder, a .gif file or a .png file.
+    `out` is a folder, a .gif or .webp animation, or a .png or .jpg sheet.
     """
-    model, path = as_model(model), None if out is None else as_path(out)
-    own = model.encode(one_image(model, image, "IMAGE"))
+    model = as_model(model)
+    photo = model.translator.read(one_image(model, image, "IMAGE"))
     contents = canonical_content(model) if canonical else view_contents(model, count)
-    nearest = int(torch.cdist(own.content, contents).argmin())
-    images = model.decode(own.replace(content=contents.roll(-nearest, 0)))
-    if path is not None:
-        _write(images, path, force)
+    nearest = int(torch.cdist(photo.codes.content, contents).argmin())
+    images = in_poses(model, photo, contents.roll(-nearest, 0))
+    if out is not None:
+        _write(images, out, [model, image], force)
     return images
+
+
+def in_poses(model: Model, photo: Encoded, contents: Tensor) -> Tensor:
+    """One photo, drawn with each of these content codes."""
+    return model.translator.translate(Encoded(photo.codes.replace(content=contents)), photo)
 
 
 def canonical_content(model: Model) -> Tensor:
@@ -77,7 +84,7 @@ def view_contents(model: Model, count: int) -> Tensor:
 
 
 def _looks(model: Model, average: Codes, contents: Tensor) -> Tensor:
-    drawn = (model.decode(average.replace(content=part)) for part in contents.split(64))
+    drawn = (in_poses(model, Encoded(average), part) for part in contents.split(64))
     return torch.cat([F.adaptive_avg_pool2d(part, _COMPARED_SIDE).flatten(1) for part in drawn])
 
 
@@ -100,19 +107,18 @@ def round_trip(distances: NDArray[np.floating]) -> NDArray[np.int64]:
         order[first + 1 : last + 1] = order[first + 1 : last + 1][::-1]
 
 
-def _write(images: Tensor, out: Place, force: bool) -> None:
-    path = as_path(out)
-    suffix = "" if path.is_dir() else path.suffix.lower()
-    if suffix == ".gif":
-        refuse_overwrite(path, force)
-        save_animation(images, path)
-    elif suffix == ".png":
-        refuse_overwrite(path, force)
-        save_picture(
-            contact_sheet(images, min(len(images), 12)) if len(images) > 1 else images[0], path
-        )
-    else:
+def _write(images: Tensor, out: AnyPath, inputs: list[object], force: bool) -> None:
+    if is_folder(out, PICTURE_SUFFIXES):
         names = [f"view-{number + 1:03d}.png" for number in range(len(images))]
-        claim_folder(path, names, force)
+        folder = output_folder(out, names, inputs, force)
+        make_folder(folder)
         for name, image in zip(names, images, strict=True):
-            save_picture(image, path / name)
+            save_picture(image, folder / name)
+        return
+    path = output_file(out, PICTURE_SUFFIXES, inputs, force)
+    if len(images) == 1:
+        save_picture(images[0], path)
+    elif animates(path):
+        save_animation(images, path)
+    else:
+        save_picture(contact_sheet(images, min(len(images), 12)), path)

@@ -3,10 +3,12 @@
 import functools
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from unbraid.cli import shape
 from unbraid.cli.applications import explore, export, interpolate, search, views
@@ -17,6 +19,12 @@ from unbraid.cli.training import demo, inspect, train
 from unbraid.errors import UnbraidError
 from unbraid.flags import on_command_line
 from unbraid.version import __version__
+
+# Each names an input or a result, which a repeat would drop. Of any other option, the last counts.
+_ONCE = {
+    *("--out", "--csv", "--in", "--data", "--train-data", "--labels", "--poses", "--config"),
+    *("--model", "--from", "--only", "--strength", "--by", "--elevation"),
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -41,6 +49,15 @@ def _root(
     """Separate content from style and class in images, and recombine them."""
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, typed = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(option.opts[0] for option in typed).items():
+            if count > 1 and flag in _ONCE:
+                ctx.fail(f"{flag} was given {count} times, and takes one value. Run once for each.")
+        return super().parse_args(ctx, args)
+
+
 def _with_messages(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     @on_command_line()
@@ -62,9 +79,9 @@ for _command in (
     *(demo, inspect, train, translate, grid, encode, evaluate, compare),
     *(interpolate, search, views, explore, export, cache),
 ):
-    app.command()(_with_messages(_command))
+    app.command(cls=_Command)(_with_messages(_command))
 for _step in (shape.render, shape.train, shape.reconstruct, shape.evaluate):
-    _shape.command()(_with_messages(_step))
+    _shape.command(cls=_Command)(_with_messages(_step))
 app.add_typer(_shape, name="shape")
 
 

@@ -2,7 +2,7 @@
 
 import json as json_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option, echo
 
@@ -14,7 +14,9 @@ def interpolate(
     model: o.ModelPath,
     a: Annotated[Path, Argument(metavar="A", help="The image to start from.")],
     b: Annotated[Path, Argument(metavar="B", help="The image to go towards.")],
-    out: Annotated[Path, Option(metavar="FILE.png|gif", help="Where to write.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A .png or .jpg, or a .gif or .webp that plays.")
+    ],
     vary: Annotated[
         list[str] | None,
         Option(metavar="CODE", help="content, style, label or object. Twice gives a grid."),
@@ -25,7 +27,9 @@ def interpolate(
 ) -> None:
     """Walk from one image to another along one code, or along two as a grid."""
     loaded = unbraid.load(model, device)
-    unbraid.interpolate(loaded, a, b, vary or "content", steps=steps, out=out, force=force)
+    unbraid.interpolate(
+        loaded, a, b, cast(Any, vary or "content"), steps=steps, out=out, force=force
+    )
     echo(f"Wrote {out}")
 
 
@@ -36,13 +40,15 @@ def search(
     by: Annotated[str, Option(help="object, content, style or label.")] = "object",
     top: Annotated[int, Option(min=1, help="How many images to find.")] = 10,
     json: o.Json = False,
-    out: Annotated[Path | None, Option(metavar="FILE.png", help="Draw what was found.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the matches: .png, .jpg, .webp.")
+    ] = None,
     force: o.Force = False,
     device: o.Device = "auto",
 ) -> None:
     """Find the same object in any pose, or the same pose in any object."""
     loaded = unbraid.load(model, device)
-    matches = unbraid.search(loaded, query, data, by=by, top=top, out=out, force=force)
+    matches = unbraid.search(loaded, query, data, by=cast(Any, by), top=top, out=out, force=force)
     if json:
         echo(
             json_module.dumps([{"name": m.name, "distance": m.distance} for m in matches], indent=2)
@@ -57,7 +63,9 @@ def search(
 def views(
     model: o.ModelPath,
     image: Annotated[Path, Argument(metavar="IMAGE", help="One photo.")],
-    out: Annotated[Path, Option(metavar="DIR|FILE.gif|png", help="Where to write.")],
+    out: Annotated[
+        Path, Option(metavar="DIR|FILE", help="A folder, or a .gif, .webp, .png or .jpg.")
+    ],
     count: Annotated[int | None, Option(help="How many views. Default: 12.")] = None,
     canonical: Annotated[bool, Option("--canonical", help="Only the most usual view.")] = False,
     force: o.Force = False,

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
+import unbraid
 from unbraid.cli.options import Device, Force, Json, Labels, ModelPath, Poses
-from unbraid.errors import UnbraidError
-from unbraid.files import refuse_overwrite
 
 _DATA_HELP = "Images to evaluate on. Default: those that the run held out."
 TrainData = Annotated[
@@ -44,7 +43,10 @@ FaceModels = Annotated[
     Path | None,
     Option(metavar="DIR", help="The folder of dlib's models. Default: $UNBRAID_FACE_MODELS."),
 ]
-Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page to this file.")]
+Report = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="Also write a .html page, or .md or .tex tables. Repeatable."),
+]
 
 
 def evaluate(
@@ -68,15 +70,8 @@ def evaluate(
 
     MODEL can also be a folder of any program's translations of DATA, with a pairs.csv.
     """
-    if report:
-        refuse_overwrite(report, force)
-    from unbraid.data.labels.pairs import find_pairs
-    from unbraid.evaluation import evaluate as evaluation
-    from unbraid.evaluation.report.tables import summarise
-
-    loaded = None if find_pairs(model) else evaluation.as_model(model, device)
-    scores = evaluation.evaluate(
-        loaded or model,
+    scores = unbraid.evaluate(
+        model,
         data,
         labels=labels,
         poses=poses,
@@ -87,13 +82,11 @@ def evaluate(
         objects=objects,
         faces=faces,
         face_models=face_models,
+        report=report,
+        force=force,
         device=device,
     )
-    echo(scores.to_json() if json else summarise(scores))
-    if report:
-        from unbraid.evaluation.report.page import write_report
-
-        write_report(report, summarise(scores), [(scores, loaded.run_folder if loaded else None)])
+    echo(scores.to_json() if json else scores.summary())
 
 
 def compare(
@@ -110,19 +103,12 @@ def compare(
     face_models: FaceModels = None,
     json: Json = False,
     report: Report = None,
-    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the table.")] = None,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Score several models on the same pairs, pooling runs that differ only in seed."""
-    for path in filter(None, (report, csv)):
-        refuse_overwrite(path, force)
-    if report and csv and report.resolve() == csv.resolve():
-        raise UnbraidError("--report and --csv name the same file. Give each its own.")
-    from unbraid.evaluation import compare as comparing
-    from unbraid.evaluation.report.tables import summarise_comparison
-
-    comparison = comparing.compare(
+    comparison = unbraid.compare(
         models,
         data,
         labels=labels,
@@ -134,14 +120,9 @@ def compare(
         objects=objects,
         faces=faces,
         face_models=face_models,
+        report=report,
+        csv=csv,
+        force=force,
         device=device,
     )
-    echo(comparison.to_json() if json else summarise_comparison(comparison))
-    if csv:
-        comparison.write_csv(csv)
-    if report:
-        from unbraid.evaluation.report.page import write_report
-
-        folders = [model.run_folder for entry in comparison.entries for model in entry.models]
-        runs = list(zip(comparison.runs, folders, strict=True))
-        write_report(report, summarise_comparison(comparison), runs)
+    echo(comparison.to_json() if json else comparison.summary())

@@ -16,11 +16,11 @@ def demo(
     device: o.Device = "auto",
 ) -> None:
     """Train on built-in chairs, and draw a swap grid. Under three minutes, with no download."""
-    from unbraid.apps.demo import run_demo
+    from unbraid import demo
     from unbraid.hardware import keep_freed_memory
 
     keep_freed_memory()
-    grid = run_demo(out, steps, device)
+    grid = demo(out, steps=steps, device=device)
     echo(f"Open {grid}: the pose follows the top row, and the chair the left column.")
 
 

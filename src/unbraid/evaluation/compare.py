@@ -5,19 +5,21 @@ import json
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.evaluate import evaluate_all
-from unbraid.evaluation.ground_truth import PathLike
+from unbraid.evaluation.groups import MetricName
 from unbraid.evaluation.measuring import Options
+from unbraid.evaluation.metrics.evaluation_set import DEFAULT_SAMPLES
+from unbraid.evaluation.report.result import Result, report_paths
+from unbraid.evaluation.report.tables import Summary, summarise_comparison
 from unbraid.evaluation.scores import Scores
-from unbraid.files import atomic_write, spreadsheet_text
+from unbraid.files import AnyPath, atomic_write, spreadsheet_text
 from unbraid.model import Model, as_model
+from unbraid.outputs import output_file
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,12 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Result):
     entries: list[Entry]
+    inputs: Sequence[object] = field(default=(), repr=False)
+
+    def summary(self) -> Summary:
+        return summarise_comparison(self)
 
     @property
     def runs(self) -> list[Scores]:
@@ -72,11 +78,12 @@ class Comparison:
         ]
         return json.dumps({"models": entries}, indent=2, allow_nan=False)
 
-    def write_csv(self, path: PathLike) -> None:
+    def write_csv(self, path: AnyPath) -> None:
         """One row for each entry and metric."""
+        path = output_file(path, (".csv",), self.inputs, force=True, any_name=True)
         described = {name: score for run in self.runs for name, score in run.items()}
         with (
-            atomic_write(Path(path)) as partial,
+            atomic_write(path) as partial,
             partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
         ):
             writer = csv.writer(file)
@@ -89,26 +96,59 @@ class Comparison:
 
 
 def compare(
-    models: Sequence[Model | PathLike],
-    data: PathLike | None = None,
+    models: Sequence[Model | AnyPath],
+    data: AnyPath | None = None,
     *,
+    labels: str | None = None,
+    poses: str | None = None,
+    train_data: AnyPath | None = None,
+    metrics: Sequence[MetricName | str] | None = None,
+    seed: int = 0,
+    samples: int = DEFAULT_SAMPLES,
+    objects: bool | None = None,
+    faces: bool | None = None,
+    face_models: AnyPath | None = None,
+    report: AnyPath | Sequence[AnyPath] | None = None,
+    csv: AnyPath | None = None,
+    force: bool = False,
     device: str = "auto",
-    **options: Any,
 ) -> Comparison:
     """Evaluate each model on `data`, by default the first one's held-out images.
 
-    `options` are those of `evaluate`.
+    The options are those of `evaluate`. `csv` is a file for the table, with a row a score.
     """
-    if isinstance(models, str) or not models:
+    if isinstance(models, str) or not isinstance(models, Sequence) or not models:
         raise UnbraidError("Name the models to compare, in a list.")
+    options = Options(
+        data, labels, poses, train_data, metrics, seed, samples, objects, faces, face_models
+    )
     loaded = [as_model(model, device) for model in models]
-    for model in loaded[1:]:
-        if model.framing != loaded[0].framing:
+    _require_one_framing(loaded)
+    inputs = options.inputs(loaded)
+    reports = report_paths(report, inputs, force)
+    table = None if csv is None else output_file(csv, (".csv",), inputs, force, any_name=True)
+    if table and table.resolve() in [path.resolve() for path in reports]:
+        raise UnbraidError("--report and --csv name the same file. Give each its own.")
+    comparison = Comparison(_entries(loaded, evaluate_all(loaded, options)), inputs)
+    if table:
+        comparison.write_csv(table)
+    for path in reports:
+        comparison.write(path, force=True)
+    return comparison
+
+
+def _require_one_framing(models: Sequence[Model]) -> None:
+    """Their decoders may differ: all get the pixels that the first one's gives."""
+    first, *others = (model.framing.model_dump(exclude={"decoder"}) for model in models)
+    for model, framing in zip(models[1:], others, strict=True):
+        if framing != first:
             raise UnbraidError(
-                f"{loaded[0].name} and {model.name} see images at different sizes or crops, so "
+                f"{models[0].name} and {model.name} see images at different sizes or crops, so "
                 "their scores cannot be compared. Evaluate them one at a time."
             )
-    results = evaluate_all(loaded, Options(data, **options))
+
+
+def _entries(loaded: list[Model], results: list[Scores]) -> list[Entry]:
     names = _distinct_names(loaded)
     families: list[list[int]] = []
     for place, model in enumerate(loaded):
@@ -119,16 +159,14 @@ def compare(
                 break
         else:
             families.append([place])
-    return Comparison(
-        [
-            Entry(
-                " + ".join(names[place] for place in family),
-                [loaded[place] for place in family],
-                [results[place] for place in family],
-            )
-            for family in families
-        ]
-    )
+    return [
+        Entry(
+            " + ".join(names[place] for place in family),
+            [loaded[place] for place in family],
+            [results[place] for place in family],
+        )
+        for family in families
+    ]
 
 
 def differ_only_in_seed(first: Model, second: Model) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.evaluation.metrics.diversity import diversity
@@ -21,6 +21,14 @@ from unbraid.evaluation.metrics.swaps import swap_scores
 from unbraid.evaluation.metrics.target_accuracy import target_accuracy
 from unbraid.evaluation.metrics.transfer import transfer_l1, transfer_lpips
 from unbraid.nn.pretrained import DINOV2, INCEPTION, VGG16
+
+MetricName = Literal[
+    "all", "quick", "reconstruction", "reconstruction_l1", "reconstruction_lpips", "swaps",
+    "swap_consistency", "control", "mirror", "transfer", "transfer_l1", "transfer_lpips",
+    "transfer_ratio", "probes", "label_from_content", "pose_from", "landmarks_from", "translation",
+    "fid", "kid", "target_accuracy", "source_leakage", "diversity", "faces", "identity_similarity",
+    "expression_error", "yaw_error", "pitch_error", "roll_error",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Setting up an evaluation set, and running groups of metrics on it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,15 @@ import torch
 
 from unbraid.console import progress_bar
 from unbraid.errors import UnbraidError
-from unbraid.evaluation.ground_truth import PathLike, Source, open_face_models
+from unbraid.evaluation.ground_truth import Source, open_face_models
 from unbraid.evaluation.groups import Group
 from unbraid.evaluation.metrics.evaluation_set import DEFAULT_SAMPLES, EvaluationSet, class_names
 from unbraid.evaluation.metrics.score import Findings, Unavailable
+from unbraid.files import AnyPath
+from unbraid.model import Model
+from unbraid.model.folder import CONFIG
 from unbraid.nn.pretrained import require_weights
+from unbraid.storage import read_document
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
 
@@ -21,22 +26,31 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
 class Options:
     """Those of `evaluate`."""
 
-    data: PathLike | None = None
+    data: AnyPath | None = None
     labels: str | None = None
     poses: str | None = None
-    train_data: PathLike | None = None
+    train_data: AnyPath | None = None
     metrics: Sequence[str] | None = None
     seed: int = 0
     samples: int = DEFAULT_SAMPLES
     objects: bool | None = None
     faces: bool | None = None
-    face_models: PathLike | None = None
+    face_models: AnyPath | None = None
 
     def __post_init__(self) -> None:
         if not _FEWEST_SAMPLES <= self.samples <= _MOST_SAMPLES:
             raise UnbraidError(f"--samples must be from {_FEWEST_SAMPLES} to {_MOST_SAMPLES}.")
         if self.seed < 0:
             raise UnbraidError("--seed must be 0 or more.")
+
+    def inputs(self, models: Sequence[Model]) -> list[object]:
+        """All that an evaluation of `models` may read."""
+        given = [self.data, self.labels, self.poses, self.train_data, self.face_models]
+        for folder in filter(None, (model.run_folder for model in models)):
+            with suppress(UnbraidError, KeyError):  # Whoever needs the run's data will say so.
+                run = read_document(folder / CONFIG)
+                given += [run["data_path"], run["data"]["labels"], run["data"]["poses"]]
+        return [*models, *given]
 
     def evaluation_set(
         self, source: Source, groups: Sequence[Group], device: torch.device

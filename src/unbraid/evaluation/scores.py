@@ -1,16 +1,19 @@
 """The result of evaluating one model."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from unbraid.evaluation.metrics.score import Gallery, Score
+from unbraid.evaluation.report.result import Result
+from unbraid.evaluation.report.tables import Summary, summarise
 from unbraid.version import __version__
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scores(Mapping[str, Score]):
+class Scores(Mapping[str, Score], Result):
     """Metric names to scores. A class's own score is named like `fid/cat`."""
 
     _scores: dict[str, Score]
@@ -20,6 +23,15 @@ class Scores(Mapping[str, Score]):
     skipped: dict[str, str] = field(default_factory=dict)
     """What each metric that was not measured would need."""
     galleries: list[Gallery] = field(default_factory=list)
+    run_folder: Path | None = None
+    inputs: Sequence[object] = ()
+
+    @property
+    def runs(self) -> list["Scores"]:
+        return [self]
+
+    def summary(self) -> Summary:
+        return summarise(self)
 
     def __getitem__(self, name: str) -> Score:
         if name not in self._scores and name in self.skipped:

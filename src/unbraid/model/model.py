@@ -22,6 +22,7 @@ from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, 
 from unbraid.model.saving import save_model
 from unbraid.model.source import reopen_data
 from unbraid.model.translation import Encoded, Translator
+from unbraid.storage import checksum
 
 
 class Model:
@@ -75,6 +76,10 @@ class Model:
         path = as_path(folder)
         save_model(path, self.config, self.translator.networks, self.code_bank, self.folder)
         return path
+
+    def checksum(self) -> int:
+        """Changes with the weights, so that what was made with others is not used again."""
+        return checksum(self.module.state_dict(), self.config.settings)
 
     @property
     def training_hashes(self) -> NDArray[np.int64]:
@@ -138,7 +143,8 @@ class Model:
             raise UnbraidError("Give either a style image or a class to translate to.")
         own = self.translator.read(as_images(content, self.framing))
         if style is None:
-            names = [to] * len(own) if isinstance(to, str) else to
+            names = self.translator.classes_named(to)
+            names = names * len(own) if len(names) == 1 else names
             target = Encoded(self._codes_of_classes(names, seed))
         elif average:
             target = Encoded(as_one_class(self.encode(style), len(own), seed))
@@ -152,11 +158,9 @@ class Model:
             as_images(content, self.framing), as_images(style, self.framing)
         )
 
-    def _codes_of_classes(self, names: object, seed: int) -> Codes:
+    def _codes_of_classes(self, names: list[str], seed: int) -> Codes:
         """A row for each name. Where a class comes again, it has another of its styles."""
-        if not isinstance(names, Sequence) or not names:
-            raise UnbraidError(f"Cannot translate to {names!r:.60}. Give a class's name, as text.")
-        order = np.argsort([str(name) for name in names], kind="stable")
+        order = np.argsort(names, kind="stable")
         counts = Counter(names[place] for place in order)
         codes = Codes.concatenate([self.class_codes(*entry, seed) for entry in counts.items()])
         return codes[torch.from_numpy(order.argsort())]

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,18 +77,27 @@ class Translator:
 
     def class_codes(self, name: str, count: int = 1, seed: int = 0) -> Codes:
         """A trained class's code, `count` times, with as many of its styles."""
-        if not self.classes or self.code_bank is None:
+        if count < 1 or seed < 0:
+            raise UnbraidError("Ask for one or more samples of a class, with a seed of 0 or more.")
+        number = self.classes.index(self.class_named(name))
+        assert self.code_bank is not None
+        return as_one_class(self.code_bank.of_class(number), count, seed)
+
+    def classes_named(self, names: object) -> list[str]:
+        """One name, or several."""
+        if isinstance(names, str):
+            return [self.class_named(names)]
+        if not isinstance(names, Sequence) or not names:
+            raise UnbraidError(f"Cannot translate to {names!r:.60}. Give a class's name, as text.")
+        return [self.class_named(name) for name in names]
+
+    def class_named(self, name: str) -> str:
+        """The class as the model spells it: macOS stores an accent apart from its letter."""
+        if not self.classes:
             raise UnbraidError(
                 f"This {self.networks.name} model was trained without classes. "
                 "Give a style image instead."
             )
-        if count < 1 or seed < 0:
-            raise UnbraidError("Ask for one or more samples of a class, with a seed of 0 or more.")
-        number = self.classes.index(self.class_named(name))
-        return as_one_class(self.code_bank.of_class(number), count, seed)
-
-    def class_named(self, name: str) -> str:
-        """The class as the model spells it: macOS stores an accent apart from its letter."""
         if name in self.classes:
             return name
         composed = unicodedata.normalize("NFC", str(name))

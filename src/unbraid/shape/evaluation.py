@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from unbraid.apps.arguments import Place, as_path
 from unbraid.apps.views import view_contents
 from unbraid.console import progress_bar, say
 from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.metrics.score import Score, bootstrap
+from unbraid.files import AnyPath, as_path
 from unbraid.hardware import choose_device
 from unbraid.model import Model, as_model
 from unbraid.shape.folder import load_network, open_renders
@@ -25,9 +25,9 @@ _MOST_OBJECTS, _PHOTOS_EACH = 500, 3
 
 
 def evaluate(
-    run: Place,
+    run: AnyPath,
     *,
-    model: Model | Place | None = None,
+    model: Model | AnyPath | None = None,
     views: int = GENERATED_VIEWS,
     device: str = "auto",
 ) -> dict[str, Score]:

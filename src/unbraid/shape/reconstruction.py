@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.apps.arguments import Place, as_path
-from unbraid.apps.views import view_contents
+from unbraid.apps.views import in_poses, view_contents
 from unbraid.data.inputs import ImagesLike, as_images
 from unbraid.errors import UnbraidError
 from unbraid.extras import require_extra
-from unbraid.files import atomic_write, claim_folder
+from unbraid.files import AnyPath, as_path, atomic_write
 from unbraid.hardware import choose_device
 from unbraid.model import Model, as_model
+from unbraid.outputs import make_folder, output_folder
 from unbraid.pictures.files import save_picture
 from unbraid.pictures.sheets import contact_sheet
 from unbraid.shape.drawing import draw
@@ -28,11 +28,11 @@ _FILES = ("voxels.npy", "mesh.obj", "mesh.glb", "shape.png")
 
 
 def reconstruct(
-    run: Place,
+    run: AnyPath,
     image: ImagesLike,
-    out: Place | None = None,
+    out: AnyPath | None = None,
     *,
-    model: Model | Place | None = None,
+    model: Model | AnyPath | None = None,
     views: int = GENERATED_VIEWS,
     force: bool = False,
     device: str = "auto",
@@ -41,8 +41,10 @@ def reconstruct(
 
     With `model`, the network also sees `views` views that it generates from the photo.
     """
+    folder = None
     if out is not None:
         require_extra("mesh")
+        folder = output_folder(out, _FILES, [image, model], force)
     network, config = load_network(as_path(run), choose_device(device))
     seen = as_images(image, config.framing)
     if len(seen) != 1:
@@ -54,13 +56,13 @@ def reconstruct(
     voxels = (chances > THRESHOLD).numpy()
     if not voxels.any():
         raise UnbraidError("The network sees no object. Train it for longer, on images like this.")
-    if out is not None:
-        _write(as_path(out), chances.numpy(), seen, force)
+    if folder is not None:
+        _write(folder, chances.numpy(), seen)
     return voxels
 
 
 def with_generated_views(model: Model, photo: Tensor, contents: Tensor) -> Tensor:
-    made = model.decode(model.encode(photo).replace(content=contents))
+    made = in_poses(model, model.translator.read(as_images(photo, model.framing)), contents)
     return torch.cat([photo, F.interpolate(made, photo.shape[2:], mode="bilinear", antialias=True)])
 
 
@@ -70,11 +72,11 @@ def predict(network: Pix2Vox, views: Tensor) -> Tensor:
     return network(views[:, None].to(network.mean_shape.device))[0].cpu()
 
 
-def _write(folder: Path, chances: NDArray[np.float32], seen: Tensor, force: bool) -> None:
+def _write(folder: Path, chances: NDArray[np.float32], seen: Tensor) -> None:
     import trimesh
     from skimage.measure import marching_cubes
 
-    claim_folder(folder, _FILES, force)
+    make_folder(folder)
     with atomic_write(folder / "voxels.npy") as partial:
         np.save(partial, chances > THRESHOLD)
     corners, faces, _, _ = marching_cubes(

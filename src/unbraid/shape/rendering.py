@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.apps.arguments import Place, as_path
 from unbraid.console import progress_bar, say
 from unbraid.data.decode import Unreadable
 from unbraid.data.sources.discovery import natural
 from unbraid.data.sources.listing import File, list_files
 from unbraid.errors import UnbraidError
-from unbraid.files import distinct_stems, is_vacant
+from unbraid.files import AnyPath, as_path, distinct_stems, is_vacant, require_folder_name
 from unbraid.pictures.files import to_pil
 from unbraid.shape.drawing import draw
 from unbraid.shape.voxels import SIDE, SUFFIXES, read_voxels
@@ -25,8 +24,8 @@ _ROTATED_COPY = re.compile(r"(.*_\d{9}_)([2-9]|1[0-2])\.mat")
 
 
 def render(
-    voxels: Place,
-    out: Place,
+    voxels: AnyPath,
+    out: AnyPath,
     *,
     views: int = 12,
     elevation: float = 20,
@@ -41,6 +40,7 @@ def render(
         )
     if up not in ("auto", "x", "y", "z"):
         raise UnbraidError(f"--up is '{up}'. Give x, y, z or auto.")
+    require_folder_name(folder)
     if not is_vacant(folder):
         raise UnbraidError(f"{folder} is not empty. Give --out a new folder.")
     shapes = _read_all(source, up)

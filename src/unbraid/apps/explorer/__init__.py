@@ -2,17 +2,19 @@
 
 import socket
 
-from unbraid.apps.arguments import Place, as_path
 from unbraid.apps.explorer.studio import Studio
 from unbraid.data.inputs import open_images
 from unbraid.errors import UnbraidError
 from unbraid.extras import require_extra
+from unbraid.files import AnyPath, as_path
 from unbraid.model import Model, as_model
 
 DEFAULT_PORT = 8765
 
 
-def explore(model: Model | Place, data: Place | None = None, *, port: int = DEFAULT_PORT) -> None:
+def explore(
+    model: Model | AnyPath, data: AnyPath | None = None, *, port: int = DEFAULT_PORT
+) -> None:
     """Serve the explorer until interrupted, with the images of `data`. Port 0 takes a free one."""
     require_extra("explore")
     import uvicorn

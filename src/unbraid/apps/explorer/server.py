@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import PlainTextResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi.responses import FileResponse, PlainTextResponse
 from torch import Tensor
 
 from unbraid.apps.explorer.studio import Drawing, Studio
@@ -23,6 +22,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",  # Another model may be served at this address next.
 }
+# Types are not guessed, since Windows' registry can call a script text/plain.
+_PAGE = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
 _Numbers = Annotated[list[int], Query(min_length=1, max_length=MOST_IN_GRID)]
 
 
@@ -79,7 +80,13 @@ def build_app(studio: Studio) -> FastAPI:
     def grid(content: _Numbers, style: _Numbers) -> Response:
         return _png(studio.grid(content, style))
 
-    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    @app.get("/{name:path}")
+    def page(name: str) -> Response:
+        file = name or "index.html"
+        if file not in _PAGE:
+            return PlainTextResponse("Not Found", 404)
+        return FileResponse(Path(__file__).with_name("static") / file, media_type=_PAGE[file])
+
     return app
 
 

@@ -19,6 +19,8 @@ from unbraid.data.imageset import ImageSet, to_float
 from unbraid.data.sources.subimages import read_views
 from unbraid.errors import UnbraidError
 from unbraid.model import Model
+from unbraid.model.translation import Encoded
+from unbraid.nn.linalg import pca
 from unbraid.pictures.sheets import swap_grid
 
 MOST_UPLOADS, DIRECTIONS, _MAP_SIDE = 256, 4, 12
@@ -28,6 +30,9 @@ class Picture(NamedTuple):
     name: str
     image: Tensor
     codes: Codes
+
+    def encoded(self) -> Encoded:
+        return Encoded(self.codes, self.image)
 
 
 class Drawing(BaseModel):
@@ -94,22 +99,28 @@ class Studio:
         return found
 
     def draw(self, asked: Drawing) -> Tensor:
-        start, end = self.picture(asked.a).codes, self.picture(asked.b).codes
+        start, end = self.picture(asked.a).encoded(), self.picture(asked.b).encoded()
         if asked.to is not None:
-            end = self.model.class_codes(asked.to, 1, asked.sample).replace(content=end.content)
-        moves, codes = iter(asked.moves), {}
-        for name, code in start.present().items():
-            code = code.lerp(
-                end.present()[name], asked.content if name == "content" else asked.rest
-            )
-            codes[name] = code + sum(next(moves, 0) * step for step in self.directions[name])
-        return self.model.decode(Codes(**codes))[0]
+            named = self.model.class_codes(asked.to, 1, asked.sample)
+            end = Encoded(named.replace(content=end.codes.content))
+        shares = dict.fromkeys(self.directions, asked.rest) | {"content": asked.content}
+        # Moving both ends moves every point between them by as much.
+        start, end = self._moved(start, asked.moves), self._moved(end, asked.moves)
+        return self.model.translator.blend(start, end, shares)[0]
+
+    def _moved(self, picture: Encoded, moves: list[float]) -> Encoded:
+        deviations = iter(moves)
+        codes = {
+            name: code + sum(next(deviations, 0) * step for step in self.directions[name])
+            for name, code in picture.codes.present().items()
+        }
+        return Encoded(picture.codes.replace(**codes), picture.images)
 
     def grid(self, contents: list[int], styles: list[int]) -> Tensor:
         content, style = (
             torch.cat([self.picture(n).image for n in ns]) for ns in (contents, styles)
         )
-        return swap_grid(self.model, content, style)
+        return swap_grid(self.model.translator, content, style)
 
     def map(self, by: Literal["content", "object"]) -> list[dict[str, Any] | None]:
         """A sample of the data on a square grid, row by row, with similar codes close together."""
@@ -134,5 +145,10 @@ class Studio:
 
 def main_directions(codes: Tensor, count: int) -> Tensor:
     """Principal directions, as rows of one deviation's length."""
-    _, spreads, axes = torch.linalg.svd(codes - codes.mean(0), full_matrices=False)
-    return (axes * spreads[:, None])[:count] / math.sqrt(len(codes))
+    centred = codes - codes.mean(0)
+    if centred.shape[1] <= len(centred):
+        variances, axes = pca(centred)
+        rows = (axes * variances.clamp(min=0).sqrt()).T.float()
+    else:  # A content map has thousands of columns, so the transpose's axes are the quicker way.
+        rows = pca(centred.T)[1].T.float() @ centred / math.sqrt(len(centred))
+    return rows.flip(0)[:count]

@@ -5,37 +5,43 @@ import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from unbraid.evaluation.report.tables import Summary
-from unbraid.evaluation.scores import Scores
-from unbraid.files import atomic_write
 from unbraid.pictures.files import png_bytes
 from unbraid.version import __version__
+
+if TYPE_CHECKING:
+    from unbraid.evaluation.scores import Scores
 
 _COLUMNS = 3
 
 
-def write_report(path: Path, summary: Summary, runs: Sequence[tuple[Scores, Path | None]]) -> None:
-    """`runs` pairs each model's scores with its run folder, if it has one."""
+def whole_page(summary: Summary, runs: Sequence["Scores"]) -> str:
+    curves = [(scores, _loss_curves(scores.run_folder)) for scores in runs]
+    return _render("page.html", summary=summary, runs=curves, version=__version__)
+
+
+def tables(summary: Summary) -> str:
+    """A fragment for a notebook."""
+    return _render("notebook.html", summary=summary).encode(errors="backslashreplace").decode()
+
+
+def _render(template: str, **values: object) -> str:
     pages = Environment(
         loader=PackageLoader("unbraid.evaluation.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
     )
     pages.filters["picture"] = lambda image: _address(png_bytes(image))
-    page = pages.get_template("page.html").render(
-        summary=summary,
-        runs=[(scores, _loss_curves(folder)) for scores, folder in runs],
-        version=__version__,
-    )
-    with atomic_write(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return pages.get_template(template).render(values)
 
 
 def _loss_curves(run_folder: Path | None) -> str | None:
+    from matplotlib.figure import Figure
+
     if run_folder is None or not (log := run_folder / "metrics.jsonl").is_file():
         return None
     curves: dict[str, dict[str, list[tuple[int, float]]]] = {}

@@ -1,13 +1,18 @@
 """Scores as tables of text, for the terminal and for the report."""
 
+from __future__ import annotations
+
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from unbraid.evaluation.compare import Comparison, Pooled
 from unbraid.evaluation.metrics.score import Score
-from unbraid.evaluation.scores import Scores
+
+if TYPE_CHECKING:
+    from unbraid.evaluation.compare import Comparison, Pooled
+    from unbraid.evaluation.scores import Scores
 
 _ARROWS = {"lower": " (lower)", "higher": " (higher)", None: ""}
 _MOST_CLASS_ROWS = 28
@@ -20,7 +25,7 @@ class Table:
     """A first cell that begins with spaces is read beside the row above."""
 
     def __str__(self) -> str:
-        rows = [[_printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
         return "\n".join(
@@ -39,20 +44,19 @@ class Summary:
     skipped: list[str]
     protocols: dict[str, Score]
 
-    def __str__(self) -> str:
+    def remarks(self) -> dict[str, list[str]]:
+        """The lists that follow the tables, by their titles."""
         protocols = [
             f"{name}: {score.protocol}" + (f" [{score.backbone}]" if score.backbone else "")
             for name, score in self.protocols.items()
             if not score.beside
         ]
-        parts = [
-            _printable(self.heading),
-            *map(str, self.tables),
-            _listed("Protocols", protocols),
-            _listed("Not measured", self.skipped),
-            _listed("Notes", self.notes),
-        ]
-        return "\n\n".join(part for part in parts if part)
+        lists = {"Protocols": protocols, "Not measured": self.skipped, "Notes": self.notes}
+        return {title: lines for title, lines in lists.items() if lines}
+
+    def __str__(self) -> str:
+        lists = [_listed(title, lines) for title, lines in self.remarks().items()]
+        return "\n\n".join([printable(self.heading), *map(str, self.tables), *lists])
 
 
 def summarise(scores: Scores) -> Summary:
@@ -133,7 +137,7 @@ def _pooled(score: Pooled | None) -> str:
 def _listed(title: str, lines: Sequence[str]) -> str:
     wrapped = (
         textwrap.fill(
-            _printable(line),
+            printable(line),
             100,
             initial_indent="  ",
             subsequent_indent="    ",
@@ -142,10 +146,10 @@ def _listed(title: str, lines: Sequence[str]) -> str:
         )
         for line in lines
     )
-    return "\n".join([title, *wrapped]) if lines else ""
+    return "\n".join([title, *wrapped])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A name must not move the cursor or colour the terminal."""
     return "".join(
         ascii(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
