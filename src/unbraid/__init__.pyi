@@ -47,4 +47,6 @@ from .methods import StarGan2Settings as StarGan2Settings
 from .methods import SynthesisSettings as SynthesisSettings
 from .methods import Transform as Transform
 from .model import Model as Model
+from .training.config import Preset as Preset
+from .training.events import TrainingEvent as TrainingEvent
 from .version import __version__ as __version__

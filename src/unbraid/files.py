@@ -14,9 +14,9 @@ from unbraid.errors import UnbraidError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
-# A folder that holds this file is an output of ours, and is never read as data.
+# Marks a folder that we made. A marked run is never read as data.
 OUTPUT_MARKER = ".unbraid"
-# Written into every PNG of ours, so that one saved among the data is not taken for data.
+# Written into every picture of ours, so that one saved among the data is not taken for data.
 PNG_SIGNATURE = ("Software", "unbraid")
 _LONGEST_STEM = 100  # Bytes. Two of them must fit in a file name.
 _RETRY_SECONDS = (0.05, 0.1, 0.2, 0.4, 0.8)

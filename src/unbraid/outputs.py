@@ -1,7 +1,7 @@
 """Where a command may write. Not even `force` replaces an input, a model or a run's file.
 
 `inputs` is whatever the command reads, as the user gave it: models, paths, FILE:COLUMN texts, and
-lists of those. Data in memory is passed over.
+lists of those. Of data in memory, the files that it is known to come from are protected.
 """
 
 import os
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from PIL import Image
+import numpy as np
 
 from unbraid.data.sources.discovery import candidates
 from unbraid.data.sources.listing import list_files
@@ -25,7 +25,7 @@ from unbraid.files import (
     require_folder_name,
 )
 from unbraid.model import Model
-from unbraid.model.folder import CONFIG, WEIGHTS
+from unbraid.model.folder import CARD, CONFIG, WEIGHTS
 from unbraid.pictures.files import is_signed
 
 _RUN_SIGNS = (WEIGHTS, "checkpoint.safetensors", "metrics.jsonl", OUTPUT_MARKER)
@@ -137,7 +137,7 @@ def _belongs_to_run(file: Path) -> bool:
     def is_run(folder: Path) -> bool:
         return (folder / CONFIG).is_file() and any((folder / sign).exists() for sign in _RUN_SIGNS)
 
-    if file.name == "README.md":
+    if file.name == CARD:
         return (file.parent / WEIGHTS).exists()
     if file.name.startswith(".") or file.suffix in _RUN_SUFFIXES:
         return is_run(file.parent)
@@ -167,11 +167,13 @@ def _paths(given: object) -> Iterator[Path]:
     elif isinstance(given, str | os.PathLike):
         for text in {os.fspath(given), os.fspath(given).rpartition(":")[0]} - {""}:
             yield Path(os.path.expanduser(text))  # noqa: PTH111 (never raises)
-    elif isinstance(given, Image.Image):
-        yield from _paths(getattr(given, "filename", None))
     elif isinstance(given, list | tuple):
         for item in given:
             yield from _paths(item)
+    elif (isinstance(given, np.ndarray) and given.dtype.kind in "OU") or hasattr(given, "iloc"):
+        yield from _paths(np.asarray(given).tolist())
+    elif given is not None:  # A PIL image, a memory map, torchvision's ImageFolder, a Subset.
+        yield from _paths([getattr(given, key, None) for key in ("filename", "root", "dataset")])
 
 
 def _is_earlier_output(file: Path, beside_other_pictures: bool) -> bool:

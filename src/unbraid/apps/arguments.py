@@ -1,19 +1,21 @@
 """What the applications' arguments have in common."""
 
+from PIL import Image
 from torch import Tensor
 
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import ImagesLike, as_images, open_images
+from unbraid.data.sources.memory import as_source
 from unbraid.errors import UnbraidError
-from unbraid.files import AnyPath, as_path, as_paths
+from unbraid.files import as_paths
 from unbraid.model import Model
-
-Place = AnyPath
 
 
 def open_data(model: Model, data: ImagesLike) -> ImageSet:
-    """Any number of images, as the model sees them."""
-    return open_images(as_paths(data) or [as_path(data)], model.framing)
+    """Any number of images, as the model sees them. A list may name folders too."""
+    if isinstance(data, Image.Image) or getattr(data, "ndim", None) == 3:
+        data = [data]
+    return open_images(as_paths(data) or [as_source(data)], model.framing)
 
 
 def one_image(model: Model, image: ImagesLike, role: str) -> Tensor:

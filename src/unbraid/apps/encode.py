@@ -1,6 +1,7 @@
 """The codes of a set of images, with their files' and classes' names."""
 
 import csv
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,37 +10,39 @@ from tempfile import TemporaryFile
 import numpy as np
 import torch
 
-from unbraid.apps.arguments import open_data
 from unbraid.codes import Codes
 from unbraid.console import progress_bar
 from unbraid.data.dataset import DataSettings, open_dataset
 from unbraid.data.imageset import ImageSet
-from unbraid.data.inputs import ImagesLike
+from unbraid.data.inputs import open_images
+from unbraid.data.sources.files import InMemory, Source
+from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.errors import UnbraidError
-from unbraid.files import AnyPath, as_path, atomic_write, spreadsheet_text
+from unbraid.files import AnyPath, atomic_write, spreadsheet_text
 from unbraid.model import Model, as_model
 from unbraid.outputs import output_file
 
 
 def encode(
     model: Model | AnyPath,
-    data: ImagesLike,
+    data: DataLike,
     out: AnyPath | None = None,
     *,
-    labels: str | None = None,
+    labels: DataLike | None = None,
     force: bool = False,
 ) -> Codes:
     """The codes of every image, with `.names` and, where the data tells them, `.classes`.
 
-    `out` is a .npz or a .csv file. A .npz has classes only if `labels` is given.
+    `data` and `labels` are as for `train`. `out` is a .csv file, or a .npz, which has classes only
+    if `labels` is given.
     """
-    model, inputs = as_model(model), [data, labels]
-    path = None
+    model, path = as_model(model), None
     if out is not None:
-        path = output_file(out, (".npz", ".csv"), [model, *inputs], force, any_name=True)
+        path = output_file(out, (".npz", ".csv"), [model, data, labels], force, any_name=True)
     as_arrays = path is not None and path.suffix.lower() != ".csv"
-    images = open_data(model, data)
-    classes = None if as_arrays and labels is None else _classes(model, data, labels, images)
+    source = as_source(data, labels)
+    images = open_images([source], model.framing)
+    classes = None if as_arrays and labels is None else _classes(model, source, labels, images)
     if path is None:
         return encode_set(model, images).named(images.names, classes)
     with atomic_write(path) as partial:
@@ -59,15 +62,18 @@ def _batches(model: Model, images: ImageSet) -> Iterator[Codes]:
 
 
 def _classes(
-    model: Model, data: ImagesLike, labels: str | None, images: ImageSet
+    model: Model, source: Source, labels: DataLike | None, images: ImageSet
 ) -> list[str | None] | None:
     """As training would read them, and None for an image that has none."""
+    named = str(labels) if isinstance(labels, str | os.PathLike) else "auto"
+    if isinstance(source, InMemory) and named == "auto" and "label" in source.listing.columns:
+        return [source.listing.columns["label"].get(name) for name in images.names]
     try:
-        dataset = open_dataset(as_path(data), model.framing, DataSettings(labels=labels or "auto"))
+        dataset = open_dataset(source, model.framing, DataSettings(labels=named))
     except UnbraidError:
         if labels is not None:
             raise
-        return None
+        return None  # Data that could not be trained on can still be encoded.
     known = {
         name: part.classes[label]
         for part in (dataset.everything, dataset.train, dataset.heldout)

@@ -17,8 +17,9 @@ from unbraid.data.cache.pack import pack_key
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import ImagesLike, open_images
 from unbraid.data.sources.listing import list_files
+from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.errors import UnbraidError
-from unbraid.files import AnyPath, as_path
+from unbraid.files import AnyPath
 from unbraid.model import Model, as_model
 from unbraid.outputs import output_file
 from unbraid.pictures.files import PICTURE_SUFFIXES, save_picture
@@ -31,24 +32,24 @@ _MOST_DRAWN = 100
 @dataclass(frozen=True)
 class Match:
     name: str
-    """Relative to the data."""
+    """Relative to the data. An image in memory is named by its number."""
     distance: float
     """One less the cosine: 0 for equal codes, and about 1 for unrelated ones."""
     index: int
-    """The image's place in the data, in natural order."""
+    """The image's place in the data, in natural order or as given."""
 
 
 class Index:
-    """The codes of a folder or an archive, cached until it or the model changes."""
+    """The codes of any data that `train` takes, cached until it or the model changes."""
 
-    def __init__(self, model: Model | AnyPath, data: AnyPath) -> None:
-        self.model, self.path = as_model(model), as_path(data)
+    def __init__(self, model: Model | AnyPath, data: DataLike) -> None:
+        self.model, self.source = as_model(model), as_source(data)
         self.names, self.codes = self._cached_codes()
         self._points: dict[str, Tensor] = {}
 
     @cached_property
     def images(self) -> ImageSet:
-        return open_images([self.path], self.model.framing)
+        return open_images([self.source], self.model.framing)
 
     def search(self, query: ImagesLike, by: CodeChoice = "object", top: int = 10) -> list[Match]:
         """The nearest first. `by` is a code's name, or `object` for all but content."""
@@ -69,7 +70,7 @@ class Index:
         return contact_sheet(torch.cat(rows), len(row))
 
     def _cached_codes(self) -> tuple[list[str], Codes]:
-        with list_files(self.path) as listing:
+        with list_files(self.source, containers=True) as listing:
             files = pack_key(listing.files, self.model.framing)
         weights = self.model.checksum()
         key = hashlib.blake2b(f"codes {files} {weights}".encode(), digest_size=16).hexdigest()
@@ -92,7 +93,7 @@ def directions(model: Model, codes: Codes, by: str) -> Tensor:
 def search(
     model: Model | AnyPath,
     query: ImagesLike,
-    data: AnyPath,
+    data: DataLike,
     *,
     by: CodeChoice = "object",
     top: int = 10,

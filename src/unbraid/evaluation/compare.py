@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
+from unbraid.data.sources.memory import DataLike
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.evaluate import evaluate_all
 from unbraid.evaluation.groups import MetricName
@@ -97,11 +98,11 @@ class Comparison(Result):
 
 def compare(
     models: Sequence[Model | AnyPath],
-    data: AnyPath | None = None,
+    data: DataLike | None = None,
     *,
-    labels: str | None = None,
-    poses: str | None = None,
-    train_data: AnyPath | None = None,
+    labels: DataLike | None = None,
+    poses: DataLike | None = None,
+    train_data: DataLike | None = None,
     metrics: Sequence[MetricName | str] | None = None,
     seed: int = 0,
     samples: int = DEFAULT_SAMPLES,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unbraid.data.labels.pairs import find_pairs
+from unbraid.data.sources.memory import DataLike
 from unbraid.evaluation.external import score_translations
 from unbraid.evaluation.ground_truth import count_trained_on, open_source
 from unbraid.evaluation.groups import MetricName, choose_groups
@@ -19,11 +20,11 @@ from unbraid.pictures.sheets import swap_grid
 
 def evaluate(
     model: Model | AnyPath,
-    data: AnyPath | None = None,
+    data: DataLike | None = None,
     *,
-    labels: str | None = None,
-    poses: str | None = None,
-    train_data: AnyPath | None = None,
+    labels: DataLike | None = None,
+    poses: DataLike | None = None,
+    train_data: DataLike | None = None,
     metrics: Sequence[MetricName | str] | None = None,
     seed: int = 0,
     samples: int = DEFAULT_SAMPLES,

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from unbraid.console import progress_bar
+from unbraid.data.sources.memory import DataLike
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.ground_truth import Source, open_face_models
 from unbraid.evaluation.groups import Group
@@ -26,10 +27,10 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 5000
 class Options:
     """Those of `evaluate`."""
 
-    data: AnyPath | None = None
-    labels: str | None = None
-    poses: str | None = None
-    train_data: AnyPath | None = None
+    data: DataLike | None = None
+    labels: DataLike | None = None
+    poses: DataLike | None = None
+    train_data: DataLike | None = None
     metrics: Sequence[str] | None = None
     seed: int = 0
     samples: int = DEFAULT_SAMPLES

@@ -100,9 +100,7 @@ def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], CodeBank]:
         or kept["classes"].unique().tolist() != (list(range(len(config.classes))) or [-1])
     ):
         raise UnbraidError(f"{damaged}: it does not describe {WEIGHTS}. Restore both from a copy.")
-    with torch.random.fork_rng(devices=[]):
-        method = kind(settings, config.framing.size)
-    method.load_state_dict(networks)
+    method = kind.restored(settings, config.framing.size, networks)
     return config, method, CodeBank.from_tensors(kept)
 
 

@@ -86,6 +86,12 @@ class Model:
         return self.code_bank.hashes.numpy()
 
     @property
+    def training_signatures(self) -> NDArray[np.int8] | None:
+        """By which near-copies of training images are known. None before release 0.4."""
+        signatures = self.code_bank.signatures
+        return None if signatures is None else signatures.numpy()
+
+    @property
     def recipe(self) -> dict[str, Any]:
         """Equal for runs that differ only in seed."""
         measured = {"steps", "planned_steps"} if self.config.minutes else set()

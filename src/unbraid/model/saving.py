@@ -8,10 +8,9 @@ from unbraid.errors import UnbraidError
 from unbraid.files import is_vacant, replace, require_folder_name
 from unbraid.methods.base import Method
 from unbraid.model.code_bank import CodeBank
-from unbraid.model.folder import CONFIG, ModelConfig, read_model, write_model
+from unbraid.model.folder import CARD, CONFIG, VERDICT, ModelConfig, read_model, write_model
 from unbraid.storage import FORMAT_VERSION, checksum
 
-_CARD, _VERDICT = "README.md", "verdict.json"
 _CHANGED = "\nThe weights were changed after training. Any verdict here is from before that.\n"
 
 
@@ -33,11 +32,11 @@ def save_model(
         current = config.model_copy(update={"format_version": FORMAT_VERSION})
         write_model(partial, current, weights, code_bank)
         saved = _checksum(partial)  # Also shows that the folder loads.
-        for name in (_CARD, _VERDICT):
+        for name in (CARD, VERDICT):
             if (origin / name).is_file():
                 shutil.copyfile(origin / name, partial / name)
         if (origin / CONFIG).is_file() and _checksum(origin) != saved:
-            with (partial / _CARD).open("a", encoding="utf-8") as card:
+            with (partial / CARD).open("a", encoding="utf-8") as card:
                 card.write(_CHANGED)
         for file in sorted(partial.iterdir(), key=lambda file: file.name == CONFIG):
             replace(file, folder / file.name)

@@ -2,8 +2,9 @@
 
 import socket
 
+from unbraid.apps.arguments import open_data
 from unbraid.apps.explorer.studio import Studio
-from unbraid.data.inputs import open_images
+from unbraid.data.inputs import ImagesLike
 from unbraid.errors import UnbraidError
 from unbraid.extras import require_extra
 from unbraid.files import AnyPath, as_path
@@ -13,7 +14,7 @@ DEFAULT_PORT = 8765
 
 
 def explore(
-    model: Model | AnyPath, data: AnyPath | None = None, *, port: int = DEFAULT_PORT
+    model: Model | AnyPath, data: ImagesLike | None = None, *, port: int = DEFAULT_PORT
 ) -> None:
     """Serve the explorer until interrupted, with the images of `data`. Port 0 takes a free one."""
     require_extra("explore")
@@ -27,7 +28,7 @@ def explore(
     except (OSError, OverflowError) as error:
         raise UnbraidError(f"Cannot use port {port} ({error}). Choose another --port.") from error
     with listener:
-        images = None if data is None else open_images([as_path(data)], model.framing)
+        images = None if data is None else open_data(model, data)
         app = build_app(Studio(model, images))
         print(f"Open http://127.0.0.1:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
         config = uvicorn.Config(app, log_level="warning", server_header=False, proxy_headers=False)
