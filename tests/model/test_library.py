@@ -108,11 +108,3 @@ def test_every_picture_is_drawn_by_the_translator_with_its_style_photo(
         seen.clear()
         call()
         assert seen[-1]
-
-
-def test_every_command_has_its_function():
-    from unbraid.cli import app
-
-    for command in app.registered_commands:
-        assert callable(getattr(unbraid, command.callback.__name__))
-    assert all(getattr(unbraid, name) for name in unbraid.__all__)

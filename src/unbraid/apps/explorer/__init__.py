@@ -7,7 +7,7 @@ from unbraid.apps.explorer.studio import Studio
 from unbraid.data.inputs import ImagesLike
 from unbraid.errors import UnbraidError
 from unbraid.extras import require_extra
-from unbraid.files import AnyPath, as_path
+from unbraid.files import AnyPath
 from unbraid.model import Model, as_model
 
 DEFAULT_PORT = 8765
