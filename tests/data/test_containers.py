@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+import torch
 from PIL import Image
 
 from unbraid import extras
@@ -16,6 +17,7 @@ from unbraid.data.framing import Framing
 from unbraid.data.inputs import open_images
 from unbraid.data.sources.listing import list_files
 from unbraid.errors import UnbraidError
+from unbraid.pictures.files import save_picture
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
 NUMBERS = np.arange(40) % 3
@@ -132,11 +134,19 @@ def test_grey_arrays_and_one_image_a_file(tmp_path):
     assert (read(tmp_path / "bits.npy")[0] == 255 * (grey[..., None] // 128)).all()
 
 
-def test_a_container_beside_photos_is_named_and_not_read(make, load):
-    data = make(*(f"{number}.png" for number in range(5)))
-    np.savez(data / "copy.npz", images=IMAGES)
-    opened = load(data)
-    assert len(opened.everything) == 5 and "name it as the data" in opened.skipped[0][1]
+@pytest.mark.parametrize(("photos", "rows"), [(5, 40), (2, 2)])
+def test_a_container_beside_photos_is_named_and_not_read(make, capsys, photos, rows):
+    data = make(*(f"{number}.png" for number in range(photos)))
+    np.savez(data / "copy.npz", images=IMAGES[:rows])
+    assert len(read(data)[0]) == photos
+    assert "copy.npz: a NumPy array is not opened here" in capsys.readouterr().err
+
+
+def test_our_own_pictures_do_not_hide_a_container(tmp_path):
+    np.savez(tmp_path / "a.npz", images=IMAGES)
+    for number in range(5):
+        save_picture(torch.zeros(3, 8, 8), tmp_path / f"{number}.png")
+    assert (read(tmp_path)[0] == IMAGES).all()
 
 
 def test_bad_containers_are_refused_with_the_cause(tmp_path, monkeypatch):

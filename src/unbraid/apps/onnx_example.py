@@ -20,7 +20,8 @@ def read(path: str, framing: dict[str, Any]) -> np.ndarray:
     profile, current = picture.info.get("icc_profile"), framing["decoder"] > 1
     if picture.mode.startswith(("I", "F")):  # Grey of more than 8 bits.
         levels = framing["range"] or (0, 1 if picture.mode == "F" else 65535)
-        picture = Image.fromarray(np.interp(picture, levels, (0, 255)).round().astype(np.uint8))
+        grey = np.interp(np.asarray(picture), levels, (0, 255))
+        picture = Image.fromarray(grey.round().astype(np.uint8))
     elif current and profile and picture.mode in ("RGB", "RGBA"):
         screen = ImageCms.createProfile("sRGB")
         ImageCms.profileToProfile(picture, io.BytesIO(profile), screen, inPlace=True)

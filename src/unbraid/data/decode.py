@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -106,15 +106,22 @@ def _from_file(stream: IO[bytes], framing: Framing, name: str, least_side: int |
     if drafted:
         turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         photo = replace(photo, size=(stored[1], stored[0]) if turned else stored)
-    return replace(photo, ours=_is_ours(image, framing))
+    return replace(photo, ours=_is_ours(image, in_exif=framing.decoder > 1))
 
 
-def _is_ours(image: Image.Image, framing: Framing) -> bool:
-    key, signature = PNG_SIGNATURE
-    marks = [image.info.get(key), image.info.get("comment")]  # A GIF has only a comment.
-    if framing.decoder > 1:
-        marks.append(image.getexif().get(ExifTags.Base.Software))
-    return signature in marks or signature.encode() == marks[1]
+def is_signed(path: Path) -> bool:
+    """Whether the file is a picture that we wrote, from its header."""
+    with suppress(Unreadable), file_faults(), path.open("rb") as stream:
+        return _is_ours(open_picture(stream), in_exif=True)
+    return False
+
+
+def _is_ours(image: Image.Image, in_exif: bool) -> bool:
+    key, signature = PNG_SIGNATURE  # A GIF carries it as its comment.
+    if image.info.get(key) == signature or image.info.get("comment") == signature.encode():
+        return True
+    has_exif = in_exif and "exif" in image.info
+    return has_exif and image.getexif().get(ExifTags.Base.Software) == signature
 
 
 def _from_pillow(image: Image.Image, framing: Framing, stream: IO[bytes] | None = None) -> Photo:

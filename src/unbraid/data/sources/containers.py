@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from unbraid.data.decode import IMAGE_SUFFIXES, Unreadable
+from unbraid.data.decode import IMAGE_SUFFIXES, Unreadable, is_signed
 from unbraid.data.sources.archives import TAR_SUFFIXES, list_archive
 from unbraid.data.sources.arrays import ARRAY_SUFFIXES, list_arrays
 from unbraid.data.sources.files import Content, LastOpened, Listing, is_clutter
@@ -19,7 +20,7 @@ from unbraid.errors import UnbraidError
 ROW_SUFFIXES = (*PARQUET_SUFFIXES, *ARRAY_SUFFIXES)
 CONTAINER_SUFFIXES = (*ROW_SUFFIXES, *TAR_SUFFIXES)
 
-# Beside more pictures than this, a container is a copy of them or describes them.
+# Beside more pictures than this, or as many as they hold, containers only copy or describe them.
 _FEW_PICTURES = 3
 _SIDECARS = (".cls", ".json", ".txt")
 _LARGEST_SIDECAR = 2**20
@@ -27,9 +28,14 @@ _LARGEST_SIDECAR = 2**20
 
 def open_containers(listing: Listing, opened: LastOpened) -> Listing:
     """The listing of a folder or a file, with its containers replaced by their images."""
-    if sum(file.name.lower().endswith(IMAGE_SUFFIXES) for file in listing.files) > _FEW_PICTURES:
+    if not any(file.name.lower().endswith(CONTAINER_SUFFIXES) for file in listing.files):
         return listing
-    whole = Listing(skipped=listing.skipped)
+    pictures = (file for file in listing.files if file.name.lower().endswith(IMAGE_SUFFIXES))
+    theirs = (file for file in pictures if not is_signed(Path(str(file.place))))
+    loose = len(list(islice(theirs, _FEW_PICTURES + 1)))
+    if loose > _FEW_PICTURES:
+        return listing
+    whole = Listing(skipped=list(listing.skipped))
     for file in listing.files:
         if not file.name.lower().endswith(CONTAINER_SUFFIXES):
             whole.files.append(file)
@@ -52,7 +58,8 @@ def open_containers(listing: Listing, opened: LastOpened) -> Listing:
         for column, values in inner.columns.items():
             named = {inside(name): text for name, text in values.items()}
             whole.columns.setdefault(column, {}).update(named)
-    return whole
+    held = sum(not isinstance(file.place, str) for file in whole.files)
+    return listing if loose and held <= loose else whole
 
 
 def _inside(container: str, key: str) -> str:
