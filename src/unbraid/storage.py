@@ -1,6 +1,7 @@
 """Reading and writing our own files: JSON with a format version, and checksummed tensors."""
 
 import json
+import re
 import tomllib
 import zlib
 from collections.abc import Mapping
@@ -34,7 +35,9 @@ def read_document(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise _too_deep(path) from None
     except ValueError as error:
-        raise UnbraidError(f"{path} is damaged or mistyped: {error}.") from error
+        raise UnbraidError(
+            f"{path} is damaged or mistyped: {error}{_line(text, error)}."
+        ) from error
     if not isinstance(document, dict):
         raise UnbraidError(f"{path} is damaged: it holds no table of settings.")
     level: list[Any] = [document]
@@ -44,6 +47,14 @@ def read_document(path: Path) -> dict[str, Any]:
     if level:
         raise _too_deep(path)
     return document
+
+
+def _line(text: str, error: ValueError) -> str:
+    """The line that a parser names, with what cannot be seen in it spelt out."""
+    if named := re.search(r"line (\d+),? column \d+(\)| \(char \d+\))$", str(error)):
+        line = text.split("\n")[int(named[1]) - 1]
+        return f", in {line[:80]!r}"
+    return ""
 
 
 def _too_deep(path: Path) -> UnbraidError:

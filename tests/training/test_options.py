@@ -78,6 +78,17 @@ def test_deep_nesting_is_refused(tmp_path, name, text):
         read_document(tmp_path / name)
 
 
+def test_a_mistyped_line_is_shown_with_its_hidden_characters(tmp_path):
+    (tmp_path / "a.toml").write_text("seed = 1\nsteps =\xa05\n", encoding="utf-8")
+    with pytest.raises(UnbraidError, match=r"line 2.*'steps =\\xa05'"):
+        read_document(tmp_path / "a.toml")
+
+
+def test_numbers_in_quotes_are_numbers(chairs):
+    request, _ = resolve(chairs, gather({}, None, ['steps="7"', 'codes.rate="0.5"']), CPU)
+    assert (request.steps, request.settings["codes"]["rate"]) == (7, 0.5)
+
+
 def test_a_runs_config_repeats_it_bit_for_bit(chairs, tmp_path):
     train(chairs, tmp_path / "first", minutes=0.01, seed=5, holdout=0.2, set=["content_size=3"])
     assert config(tmp_path / "first")["steps"] == sum(
