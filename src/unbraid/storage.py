@@ -23,6 +23,7 @@ MOST_NESTING = 8
 
 def read_document(path: Path) -> dict[str, Any]:
     """A JSON file or, under any other suffix, a TOML file."""
+    text = ""
     try:
         if path.stat().st_size > MOST_BYTES or not path.is_file():
             raise UnbraidError(f"{path} is not a text file of at most {MOST_BYTES >> 20} MB.")

@@ -1,4 +1,4 @@
-"""--extend never costs a finished model."""
+"""--extend and --from never cost what a model has learned."""
 
 import shutil
 
@@ -7,6 +7,7 @@ from runs import config, logged, snapshot, train, weights
 
 import unbraid
 from unbraid import UnbraidError
+from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.methods import METHODS
 from unbraid.storage import read_tensors
 from unbraid.training.rounds import Schedule
@@ -31,6 +32,7 @@ def stop_at(step):
 
 
 def error(model, images):
+    """The mean L1 distance of an ImageSet's reconstructions."""
     pictures = images.images(range(len(images)))
     return float((model.decode(model.encode(pictures)) - pictures).abs().mean())
 
@@ -67,6 +69,17 @@ def test_a_short_extension_does_no_harm_and_a_long_one_gains(chairs, tmp_path, n
     before = error(model, images)
     assert error(train(chairs, tmp_path, steps=204, extend=True), images) < 1.02 * before
     assert error(train(chairs, tmp_path, steps=400, extend=True), images) < 0.95 * before
+
+
+def test_fine_tuning_learns_new_classes_and_holds_the_old(chairs, tmp_path):
+    write_chairs(tmp_path / "new", 2, size=32, azimuths=6, elevations=(20,), first=50)
+    old = train(chairs, tmp_path / "old", steps=300)
+    new = train(tmp_path / "new", tmp_path / "run", from_model=tmp_path / "old", steps=150)
+    kept, learned = (
+        error(new, m.dataset().train) / error(old, m.dataset().train) for m in (old, new)
+    )
+    assert kept < 1.25
+    assert learned < 0.9
 
 
 def test_a_worse_extension_is_kept_beside_the_model(run, chairs, command, monkeypatch):
