@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unbraid.data.labels.folders import folder_classes, read_tree
-from unbraid.data.sources import listing
+from unbraid.data.sources import archives, listing
 from unbraid.errors import UnbraidError
 from unbraid.files import OUTPUT_MARKER
 from unbraid.pictures.files import save_picture
@@ -218,7 +218,7 @@ def test_archive_limits(make, load, tmp_path, monkeypatch):
         (tmp_path / "big.tar").write_bytes(info.tobuf())
         with pytest.raises(UnbraidError, match=message):
             load(tmp_path / "big.tar")
-    monkeypatch.setattr(listing, "MAX_MEMBERS", 2)
+    monkeypatch.setattr(archives, "MAX_MEMBERS", 2)
     with pytest.raises(UnbraidError, match="more than 2 members"):
         load(shutil.make_archive(tmp_path / "many", "zip", make(*PETS)))
 

@@ -1,11 +1,14 @@
 import csv
 import io
+import json
 import shutil
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unbraid.data.labels.matching import FileFinder, Matcher
 from unbraid.data.labels.tables import read_table
 from unbraid.errors import UnbraidError
 
@@ -14,8 +17,9 @@ CLEAN = "file,label\nx/1.jpg,007\nx/b é.jpg,7\ny/3.jpg,NA\n"
 EXPECTED = dict(zip(IMAGES, [("007",), ("7",), ("NA",)], strict=True))
 
 
-def read(text, columns=(), images=IMAGES):
-    return read_table(text if isinstance(text, bytes) else text.encode(), "t.csv", images, columns)
+def read(text, columns=(), images=IMAGES, title="t.csv"):
+    raw = text if isinstance(text, bytes) else text.encode()
+    return read_table(raw, title, Matcher(FileFinder(images)), columns)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +40,14 @@ def read(text, columns=(), images=IMAGES):
         CLEAN.partition("\n")[2],
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.replace(",", ";").encode("cp1252"),
+        "# Labelled in May, by size\n"
+        + CLEAN.replace("y/", "# doubtful, see x/1.jpg\n#x/1.jpg,9\ny/"),
+        "# " + CLEAN,
+        "# file names, then labels, as of May\n// draft, two\n" + CLEAN.partition("\n")[2],
+        "#,file,label\n#1,x/1.jpg,007\n#2,x/b é.jpg,7\n#3,y/3.jpg,NA\n",
+        "file,007,7,NA\nx/1.jpg,1,0,0\nx/b é.jpg, 0, 1.0, 0\ny/3.jpg,0,,TRUE\n",
         "My labels, May\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN + "y/3.jpg,NA\n",
@@ -45,6 +57,65 @@ def read(text, columns=(), images=IMAGES):
 def test_every_spelling_gives_the_same_labels(text):
     table = read(text)
     assert (table.values, table.orphans) == (EXPECTED, [])
+
+
+@pytest.mark.parametrize("value", ["5 €", "猫", "łódź"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_unicode_is_never_taken_for_a_windows_code_page(value, encoding):
+    text = "file,label\n" + f"x/1.jpg,{value}\n" * 20
+    assert read(text.encode(encoding)).values == {"x/1.jpg": (value,)}
+
+
+def test_workbooks_and_json():
+    rows = list(zip(IMAGES, ["007", 7, "NA"], strict=True))
+    book = openpyxl.Workbook()
+    book.active.append(["Notes", "on the next sheet"])
+    sheet = book.create_sheet()
+    for row in [("file", "label"), *rows]:
+        sheet.append(row)
+    book.save(stream := io.BytesIO())
+    records = [{"file_name": name, "label": label, "box": {"x": 1}} for name, label in rows]
+    for title, content in [
+        ("t.xlsx", stream.getvalue()),
+        ("t.jsonl", "\r\n".join(map(json.dumps, records)) + "\n\n"),
+        ("t.json", json.dumps(records)),
+        ("t.json", json.dumps(dict(rows))),
+        ("t.json", json.dumps({"labels": rows})),
+    ]:
+        assert read(content, title=title).values == EXPECTED, content
+        with pytest.raises(UnbraidError, match=f"Cannot read {title}"):
+            read(content[:40], title=title)
+
+
+NUMBERED = ["1.png", "2.png", "3.png"]
+
+
+@pytest.mark.parametrize("header", ["id,image", "index,id", "row,specimen", ",id", "id,Photo No."])
+def test_the_header_tells_row_numbers_from_file_numbers(header):
+    table = read(f"{header},label\n1,3,dog\n2,1,cat\n3,2,cat\n", images=NUMBERED)
+    assert table.values == {"3.png": ("dog",), "1.png": ("cat",), "2.png": ("cat",)}
+    assert table.file_column == header.partition(",")[2]
+
+
+@pytest.mark.parametrize("header", ["id,specimen,label\n", "file,image,label\n", ""])
+def test_two_columns_that_could_name_the_images_are_a_question(header):
+    with pytest.raises(UnbraidError, match=r"Which column of t\.csv names the images"):
+        read(f"{header}1,3,dog\n2,1,cat\n3,2,cat\n", images=NUMBERED)
+    same = read(f"{header}1,1,dog\n2,2,cat\n", ["label" if header else "3"], images=NUMBERED)
+    assert same.values["1.png"] == ("dog",)
+
+
+def test_a_comment_is_a_header_only_if_it_names_the_columns():
+    text = "#Image BREED FAMILY\n#BREED: the class number\n1 5 1\n2 6 1\n"
+    assert read(text, ["breed"], NUMBERED).values == {"1.png": ("5",), "2.png": ("6",)}
+    with pytest.raises(UnbraidError, match="It has: BREED, FAMILY"):
+        read(text, images=NUMBERED)
+    assert read("#1.png,#f00\n", images=["#1.png"]).values == {"#1.png": ("#f00",)}
+
+
+def test_attributes_are_not_one_hot():
+    with pytest.raises(UnbraidError, match="It has: hat, smile"):
+        read("file,hat,smile\nx/1.jpg,1,1\nx/b é.jpg,0,1\ny/3.jpg,0,0\n")
 
 
 def test_a_title_above_a_table_without_a_header():
@@ -82,7 +153,7 @@ def test_choosing_columns():
         (CLEAN + "y/3.jpg,cat\n", "1 of the images: y/3.jpg is both 'NA' and, on line 5, 'cat'"),
         (CLEAN.replace(",7", ",red, dark"), "line 3.*quotes"),
         (CLEAN.replace(",7", ',"7'), "close every quote"),
-        (CLEAN.encode("cp1252"), "line 3.*CSV UTF-8"),
+        (b"file,label\n\x81\xff", "CSV UTF-8"),
         ("file,label\nother.jpg,cat\n", "no value for any image"),
         ("", "not a table"),
     ],

@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 from unbraid.data.decode import Unreadable
 from unbraid.shape.drawing import draw
-from unbraid.shape.voxels import parse_binvox, read_voxels
+from unbraid.shape.voxels import name_objects, parse_binvox, read_voxels
 
 
 def binvox(grid, newline="\n"):
@@ -66,6 +66,20 @@ def test_every_format_gives_the_same_object(hook):
         ("a.binvox", binvox(y_up), "auto"),
     ]:
         np.testing.assert_array_equal(read_voxels(name, content, up), wanted, name)
+
+
+def test_an_object_has_one_file_and_the_name_of_its_id():
+    kept = {
+        "03001627/1a6f/models/model_normalized.solid.binvox": "1a6f",
+        "03001627/9c2e/models/model_normalized.surface.binvox": "9c2e",
+        "03001627/77d0/model.binvox": "77d0",
+        "chair_000000001_1.mat": "chair_000000001_1",
+        "a/stool.v2.binvox": "stool.v2",
+        "b/stool.v2.binvox": "stool.v2",
+        "model.npy": "model",
+    }
+    copies = ["03001627/1a6f/models/model_normalized.surface.binvox", "chair_000000001_7.mat"]
+    assert name_objects([*copies, "a/stool.v2.npy", *kept]) == kept
 
 
 @pytest.mark.parametrize(

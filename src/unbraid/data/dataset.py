@@ -1,59 +1,32 @@
 """Opening DATA: its images, their ground truth and their split."""
 
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import Field, field_validator
 
+from unbraid.data import selection
 from unbraid.data.cache.pack import pack_files
 from unbraid.data.framing import Framing
+from unbraid.data.holdout import divide
 from unbraid.data.imageset import ImageSet
+from unbraid.data.labels.annotations import annotate
+from unbraid.data.labels.celeba import with_one_copy
 from unbraid.data.labels.folders import without_wrappers
-from unbraid.data.labels.truth import Column, Tables, Truth, read_truth
+from unbraid.data.labels.table_files import TableFiles
+from unbraid.data.labels.truth import Truth, one_spelling, pick, read_truth, tree_of
+from unbraid.data.settings import DataSettings
 from unbraid.data.sources import layouts
 from unbraid.data.sources.discovery import Picture, candidates, gather, image_set, natural
+from unbraid.data.sources.files import InMemory, Listing, Source
 from unbraid.data.sources.listing import list_files
-from unbraid.data.splits import (
-    classes_are_fine,
-    duplicates_across,
-    hold_out_groups,
-    hold_out_shares,
-    set_aside,
-)
-from unbraid.data.twins import signatures, twin_groups
-from unbraid.errors import UnbraidError, nearest_names
-from unbraid.settings import Settings
 
-
-class DataSettings(Settings):
-    labels: str = "auto"
-    """auto, none, folders[:DEPTH] or FILE[:COLUMN]."""
-    poses: str | None = None
-    """folders[:DEPTH] or FILE:COLUMN[,COLUMN...], equal for images in one pose."""
-    classes: tuple[str, ...] = ()
-    """If given, only these classes are kept."""
-    holdout: float = 0.0
-    """The share to keep out of training."""
-    split_seed: int = 0
-    """Decides which images are held out."""
-    aside: int = Field(default=0, ge=0)
-    """Where nothing is held out, at most this many images are kept back to judge the model by."""
-    reader: Literal[1, 2] = 2
-    """The rules by which folders and tables are read. Runs from before release 0.4 keep 1."""
-
-    @field_validator("holdout")
-    @classmethod
-    def _is_a_share(cls, holdout: float) -> float:
-        if not 0 <= holdout < 1:
-            raise UnbraidError(
-                f"--holdout is {holdout:g}, but must be a share below 1, such as 0.1 for a tenth."
-            )
-        return holdout
+__all__ = ["DataSettings", "Dataset", "open_dataset"]
 
 
 @dataclass(frozen=True)
@@ -81,204 +54,101 @@ class Dataset:
     """Where nothing is held out, a few images taken out of `train` to judge the model by."""
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """The data's images and their truth, before any is chosen for a purpose."""
+
+    pictures: list[Picture]
+    whole: ImageSet
+    truth: Truth
+    framing: Framing
+    layout: layouts.Layout
+    notes: list[str]
+    skipped: selection.Skipped
+
+
 def open_dataset(
-    path: Path,
+    path: Source,
     framing: Framing,
     settings: DataSettings = DataSettings(),  # noqa: B008 (immutable)
 ) -> Dataset:
-    path, notes = Path(path).expanduser(), list[str]()
-    with list_files(path, settings.reader) as listing:
-        files = candidates(listing)
-        tables = Tables(path, listing, notes)
-        # Tables come before packing, so that a misspelt column costs no wait.
-        labels = tables.named("--labels", settings.labels) if files else None
-        poses = tables.named("--poses", settings.poses) if files else None
-        celeba = layouts.is_celeba(path, listing)
-        if celeba and framing.window is None:
-            framing = framing.model_copy(update={"window": layouts.CELEBA_WINDOW})
-        pack = pack_files(files, framing, cache_small=bool(files))
-        framing = pack.framing
-        notes += listing.notes + pack.notes
-        (found,) = gather([path], [listing], pack)
-        layout = layouts.recognise(path, [picture.name for picture in found.pictures], celeba)
-        if layout.title:
-            notes.insert(0, f"Recognised as {layout.title}.")
-        pictures = _of_layout(found.pictures, layout, found.skipped)
-        truth = read_truth(
-            pictures, layout, tables, labels or settings.labels, poses or settings.poses
-        )
-    skipped = [
-        (name, reason)
-        for name, reason in found.skipped
-        if name not in tables.used and not (layout.pattern and name.endswith((".txt", ".csv")))
-    ]
-    kept = _annotated(pictures, truth, notes, skipped)
-    if settings.classes:
-        kept = _of_classes(kept, truth, settings.classes)
-    classes = tuple(sorted(set(filter(None, _pick(truth.labels, kept))), key=natural))
-    notes += _describe(truth, classes, kept)
-    whole = image_set(pack, pictures)
-    short_names = dict(zip(kept, without_wrappers([pictures[i].name for i in kept]), strict=True))
-    train, heldout = _split(kept, whole, short_names, truth, settings, notes)
-    aside = [] if heldout else _aside(train, whole, short_names, truth, settings, notes)
-    train = sorted(set(train) - set(aside))
+    source = path if isinstance(path, InMemory) else Path(path).expanduser()
+    read = _read(source, framing, settings)
+    pictures, whole, truth, notes = read.pictures, read.whole, read.truth, read.notes
+    kept = selection.with_values(pictures, truth, notes, read.skipped)
+    if wanted := tuple(one_spelling(name, settings.reader) for name in settings.classes):
+        kept = selection.of_classes(kept, truth, wanted)
+    classes = tuple(sorted(set(filter(None, pick(truth.labels, kept))), key=natural))
+    names = without_wrappers([one_spelling(whole.names[i], settings.reader) for i in kept])
+    short_names = dict(zip(kept, names, strict=True))
+    division = divide(whole, short_names, truth, settings)
+    sizes = Counter(pictures[index].source_size for index in kept)
+    notes += _describe(truth, classes, kept) + division.notes + _cautions(sizes, read.framing)
 
     digest = hashlib.sha256()
     for index, name in short_names.items():
         label = truth.labels[index] if truth.labels and len(classes) > 1 else None
         digest.update(ascii((name, pictures[index].hash, label, truth.splits[index])).encode())
-    dataset = Dataset(
+    return Dataset(
         everything=_with_truth(whole, kept, truth, classes),
-        train=_with_truth(whole, train, truth, classes),
-        heldout=_with_truth(whole, heldout, truth, classes) if heldout else None,
-        framing=framing,
-        layout=layout.name,
-        faces=layout.faces,
+        train=_with_truth(whole, division.train, truth, classes),
+        heldout=_with_truth(whole, division.heldout, truth, classes) if division.heldout else None,
+        framing=read.framing,
+        layout=read.layout.name,
+        faces=read.layout.faces,
         fingerprint=digest.hexdigest()[:32],
         notes=notes,
-        skipped=sorted(skipped, key=lambda item: natural(item[0])),
-        sizes=Counter(pictures[index].source_size for index in kept),
-        aside=_with_truth(whole, aside, truth, classes) if aside else None,
+        skipped=sorted(read.skipped, key=lambda item: natural(item[0])),
+        sizes=sizes,
+        aside=_with_truth(whole, division.aside, truth, classes) if division.aside else None,
     )
-    notes += _cautions(dataset)
-    return dataset
 
 
-def _pick(column: Column | None, indices: Sequence[int]) -> Column:
-    return [column[index] if column else None for index in indices]
+def _read(source: Source, framing: Framing, settings: DataSettings) -> _Reading:
+    root = source.resolve() if isinstance(source, Path) else None
+    with ExitStack() as stack:
+        listing = stack.enter_context(list_files(source, settings.reader, containers=True))
+        celeba = root is not None and layouts.is_celeba(root.name, listing)
+        if root and celeba and settings.reader > 1:
+            listing = with_one_copy(listing, root, stack)
+        if celeba and framing.window is None:
+            framing = framing.model_copy(update={"window": layouts.CELEBA_WINDOW})
+        if settings.reader > 1 and not settings.keep_masks:
+            listing = selection.without_masks(listing)
+        # Tables come before packing, so that a misspelt column costs no wait.
+        files, poses = candidates(listing), settings.poses or "auto"
+        if poses == "auto" and "{pose}" in settings.labels:
+            poses = settings.labels
+        tables = _tables(root, listing, settings.reader)
+        given_labels = annotate("label", settings.labels, tables) if files else None
+        given_poses = annotate("pose", poses, tables) if files else None
 
-
-def _of_layout(
-    pictures: list[Picture], layout: layouts.Layout, skipped: list[tuple[str, str]]
-) -> list[Picture]:
-    kept = []
-    for picture in pictures:
-        match = layout.match(picture.name)
-        if match is None:
-            skipped.append((picture.name, f"not part of {layout.title}"))
-        elif layout is layouts.MARKET and match["identity"] in layouts.MARKET_JUNK:
-            skipped.append((picture.name, f"marked as junk in {layout.title}"))
-        else:
-            kept.append(picture)
-    if not kept:
-        raise UnbraidError(f"Every image is {skipped[-1][1]}. Name the whole data set.")
-    return kept
-
-
-def _annotated(
-    pictures: list[Picture], truth: Truth, notes: list[str], skipped: list[tuple[str, str]]
-) -> list[int]:
-    """Leave out images that lack what others have, unless their whole split lacks it."""
-    kept = list(range(len(pictures)))
-    for column, what in (
-        (truth.labels, f"no class in {truth.label_source}"),
-        (truth.poses, f"no pose in {truth.pose_source}"),
-    ):
-        if column is None:
-            continue
-        covered = {truth.splits[index] for index in kept if column[index]}
-        missing = {i for i in kept if not column[i] and truth.splits[i] in covered}
-        if missing:
-            example = pictures[min(missing)].name
-            notes.append(f"Images left out for having {what}: {len(missing):,}, such as {example}.")
-            skipped += [(pictures[index].name, what) for index in missing]
-            kept = [index for index in kept if index not in missing]
-        if covered:
-            bare = sorted({truth.splits[index] for index in kept} - covered - {"other"})
-            notes += [f"The {split} split has {what}." for split in bare]
-    return kept
-
-
-def _of_classes(kept: list[int], truth: Truth, wanted: tuple[str, ...]) -> list[int]:
-    labels = _pick(truth.labels, kept)
-    known = sorted(set(filter(None, labels)))
-    if not known:
-        raise UnbraidError("Classes were chosen, but the images have none. Give --labels.")
-    for name in wanted:
-        if name not in known:
-            raise UnbraidError(
-                f"There is no class '{name}'. The nearest are {nearest_names(name, known)}."
-            )
-    return [index for index, label in zip(kept, labels, strict=True) if label in wanted]
-
-
-def _describe(truth: Truth, classes: tuple[str, ...], kept: list[int]) -> list[str]:
-    if len(classes) > 1:
-        some = ", ".join(classes[:4]) + (" and more" if len(classes) > 4 else "")
-        notes = [f"{len(classes):,} classes, from {truth.label_source}: {some}."]
-    elif classes:
-        notes = [f"All images are of one class, {classes[0]}, so there are no labels."]
-    else:
-        notes = ["The images have no classes."]
-    if poses := set(filter(None, _pick(truth.poses, kept))):
-        notes.append(f"{len(poses):,} poses, from {truth.pose_source}.")
-    return notes
-
-
-def _split(
-    kept: list[int],
-    whole: ImageSet,
-    names: dict[int, str],
-    truth: Truth,
-    settings: DataSettings,
-    notes: list[str],
-) -> tuple[list[int], list[int]]:
-    by_split: dict[str, list[int]] = {"train": [], "val": [], "test": [], "other": []}
-    for index in kept:
-        by_split[truth.splits[index]].append(index)
-    train = by_split["train"]
-    if len(train) < len(kept):
-        counts = [f"{len(members):,} {split}" for split, members in by_split.items() if members]
-        notes.append(f"The data has its own splits: {', '.join(counts)}. Training uses only train.")
-    if not settings.holdout or not train:
-        return train, by_split["val"] or by_split["test"]
-
-    labels, identities = _pick(truth.labels, train), _pick(truth.identities, train)
-    hashes, share, seed = whole.hashes[train], settings.holdout, settings.split_seed
-    known = len(set(filter(None, identities))) > 1
-    if known or classes_are_fine([label or "" for label in labels]):
-        owners = identities if known else labels
-        groups = [owner or names[index] for owner, index in zip(owners, train, strict=True)]
-        chosen = hold_out_groups(groups, share, seed)
-        # A copy of a training image is no test, and moving it would leak its class into training.
-        copies = chosen & np.isin(hashes, hashes[~chosen])
-        count = len({group for group, held in zip(groups, chosen, strict=True) if held})
-        kind = "classes" if owners == labels else "identities"
-        how = f"{count:,} of the {len(set(groups)):,} {kind}, whole"
-        if copies.any():
-            how += f", less {copies.sum():,} exact copies of training images"
-    else:
-        pairs = _pick(truth.pairs, train)
-        units = [pair or names[index] for pair, index in zip(pairs, train, strict=True)]
-        chosen = hold_out_shares(units, hashes.tolist(), labels, share, seed)
-        copies = np.zeros_like(chosen)
-        how = "a share of each class" if any(labels) else "a share of the images"
-    indices = np.array(train)
-    heldout = indices[chosen & ~copies].tolist()
-    if not heldout:
-        raise UnbraidError(
-            "There are too few different images to hold any out. Add images, or drop --holdout."
+        pack = pack_files(files, framing, cache_small=bool(files))
+        (found,) = gather([source], [listing], pack)
+        layout = layouts.FOLDERS
+        if not listing.columns:
+            names = [picture.name for picture in found.pictures]
+            layout = layouts.recognise(root.name if root else "", names, celeba)
+        pictures = selection.of_layout(found.pictures, layout, found.skipped)
+        truth = read_truth(
+            pictures, layout, tables, given_labels or settings.labels, given_poses or poses
         )
-    notes.append(f"Held out {len(heldout):,} images with split seed {seed}: {how}.")
-    return indices[~chosen].tolist(), heldout
+    notes = [f"Recognised as {layout.title}."] if layout.title else []
+    notes += listing.notes + pack.notes + truth.notes
+    skipped = [
+        (name, reason)
+        for name, reason in found.skipped
+        if name not in tables.used and not (layout.pattern and name.endswith((".txt", ".csv")))
+    ]
+    sizes = np.array([picture.source_size for picture in pictures], np.int64)
+    whole = replace(image_set(pack, pictures), sizes=sizes)
+    return _Reading(pictures, whole, truth, pack.framing, layout, notes, skipped)
 
 
-def _aside(
-    train: list[int],
-    whole: ImageSet,
-    names: dict[int, str],
-    truth: Truth,
-    settings: DataSettings,
-    notes: list[str],
-) -> list[int]:
-    if not (most := min(settings.aside, len(train) // 10)):
-        return []
-    units = [pair or names[i] for pair, i in zip(_pick(truth.pairs, train), train, strict=True)]
-    twins = twin_groups(signatures(whole.subset(train))).tolist()
-    chosen = set_aside(units, twins, _pick(truth.labels, train), most, settings.split_seed)
-    if chosen.any():
-        notes.append(f"Images set aside to judge the model by, and not trained on: {chosen.sum()}.")
-    return np.array(train)[chosen].tolist()
+def _tables(root: Path | None, listing: Listing, reader: int) -> TableFiles:
+    names = [file.name for file in candidates(listing)]
+    splits = tree_of(names, listing, reader).splits if names else []
+    return TableFiles(root, listing, dict(zip(names, splits, strict=True)), reader)
 
 
 def _with_truth(
@@ -286,7 +156,7 @@ def _with_truth(
 ) -> ImageSet:
     """Those images, with each kind of truth that every one of them has."""
     images = whole.subset(indices)
-    labels, poses = _pick(truth.labels, indices), _pick(truth.poses, indices)
+    labels, poses = pick(truth.labels, indices), pick(truth.poses, indices)
     if len(classes) > 1 and all(labels):
         number = {name: index for index, name in enumerate(classes)}
         numbers = np.array([number[str(label)] for label in labels], np.int64)
@@ -298,17 +168,41 @@ def _with_truth(
     return images
 
 
-def _cautions(dataset: Dataset) -> list[str]:
-    notes = []
-    if dataset.heldout and (copies := duplicates_across(dataset.train, dataset.heldout)):
-        notes.append(
-            f"Held-out images that are exact copies of training images: {len(copies):,}, "
-            f"such as {copies[0][1]} of {copies[0][0]}."
-        )
-    oblong = sum(count for size, count in dataset.sizes.items() if max(size) >= 1.6 * min(size))
-    if dataset.framing.fit == "crop" and 2 * oblong > len(dataset.everything):
-        notes.append(
-            "Most images are far from square, and the centre crop drops their ends. "
-            "A fit of pad or stretch keeps them whole."
-        )
-    return notes
+def _describe(truth: Truth, classes: tuple[str, ...], kept: list[int]) -> list[str]:
+    if len(classes) > 1:
+        some = ", ".join(classes[:4]) + (" and more" if len(classes) > 4 else "")
+        notes = [f"{len(classes):,} classes, from {truth.label_source}: {some}."]
+    elif classes:
+        notes = [f"All images are of one class, {classes[0]}, so there are no labels."]
+    else:
+        notes = ["The images have no classes."]
+    if poses := set(filter(None, pick(truth.poses, kept))):
+        notes.append(f"{len(poses):,} poses, from {truth.pose_source}.")
+    return notes + _alike("Classes", classes) + _alike("Poses", sorted(poses))
+
+
+def _alike(what: str, names: Iterable[str]) -> list[str]:
+    """Name those that differ only in letter case, in spacing or in how a number is written."""
+    spellings: dict[object, list[str]] = {}
+    for name in names:
+        number = re.fullmatch(r"[+-]?\d{1,15}(\.\d*)?", name) and (float(name),)
+        key = number or re.sub(r"(?<=\w)[\s_-]+", " ", name.strip().casefold())
+        spellings.setdefault(key, []).append(f"'{name}'")
+    groups = [" and ".join(group) for group in spellings.values() if len(group) > 1]
+    if not groups:
+        return []
+    more = f"; and {len(groups) - 5:,} more" if len(groups) > 5 else ""
+    return [
+        f"{what} that are spelt almost alike, and kept apart: {'; '.join(groups[:5])}{more}. "
+        "Give them one spelling if they are one."
+    ]
+
+
+def _cautions(sizes: Counter[tuple[int, int]], framing: Framing) -> list[str]:
+    oblong = sum(count for size, count in sizes.items() if max(size) >= 1.6 * min(size))
+    if framing.fit != "crop" or 2 * oblong <= sizes.total():
+        return []
+    return [
+        "Most images are far from square, and the centre crop drops their ends. "
+        "A fit of pad or stretch keeps them whole."
+    ]

@@ -48,6 +48,8 @@ class ImageSet:
     """Text that is equal for images in the same pose."""
     landmarks: NDArray[np.float32] | None = None
     """N x K x 2, as (x, y) in shares of the framed image's side."""
+    sizes: NDArray[np.int64] | None = None
+    """N x 2: the width and height before framing."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,4 +76,5 @@ class ImageSet:
             labels=None if self.labels is None else self.labels[chosen],
             poses=None if self.poses is None else self.poses[chosen],
             landmarks=None if self.landmarks is None else self.landmarks[chosen],
+            sizes=None if self.sizes is None else self.sizes[chosen],
         )

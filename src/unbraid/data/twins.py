@@ -14,11 +14,14 @@ Signatures = NDArray[np.int8]
 SIGNATURE_BYTES = 48
 _SIDE = 16
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
-_COARSE, _FINE, _COLOUR = 14, 20, 5
+_COARSE, _FINE, _COLOUR = 14, 19, 5
 _LENGTH = 200
 """Of the cosine coefficients, once they are divided by the picture's contrast."""
-_RADIUS = 12
-_WEIGHTS = np.array([1] * (SIGNATURE_BYTES - 4) + [1, 2, 2, 2], np.float32)
+_WEIGHTS = np.array([1] * (SIGNATURE_BYTES - 5) + [1, 2, 2, 2], np.float32)
+_RADIUS = 10
+"""Saving a picture again moves its signature less than this, and most look-alikes lie further."""
+_SHIFT, _MOST_SHIFT = 1500, 40
+"""A small copy is cropped up to half a pixel off, which adds about `_SHIFT` / its side."""
 _NEIGHBOURS = 8
 
 
@@ -26,7 +29,7 @@ def signatures(images: ImageSet) -> Signatures:
     """A few numbers an image, close for twins, and too few to draw the picture from."""
     from scipy.fft import dctn
 
-    parts = [np.zeros((0, SIGNATURE_BYTES), np.int8)]
+    parts = [np.zeros((0, SIGNATURE_BYTES - 1), np.int8)]
     for batch in images.batches(max(1, 2**20 // images.pack.shape[1] ** 2)):
         small = F.adaptive_avg_pool2d(batch, _SIDE).numpy() * 255
         planes = np.einsum("yc,nchw->nyhw", _YCBCR, small)
@@ -34,9 +37,13 @@ def signatures(images: ImageSet) -> Signatures:
     found = np.concatenate(parts)
     # Blank pictures all look alike, so only exact copies are their twins.
     for row in np.flatnonzero(found[:, -4] == -128):
-        digest = hashlib.shake_128(str(images.hashes[row]).encode()).digest(SIGNATURE_BYTES)
+        digest = hashlib.shake_128(str(images.hashes[row]).encode()).digest(found.shape[1])
         found[row] = np.frombuffer(digest, np.int8)
-    return found
+    sizes = (
+        np.full((len(images), 2), images.pack.shape[1]) if images.sizes is None else images.sizes
+    )
+    shift = np.where(sizes[:, 0] == sizes[:, 1], _SHIFT / 4, _SHIFT) / sizes.min(axis=1)
+    return np.column_stack([found, shift.clip(max=_MOST_SHIFT).round().astype(np.int8)])
 
 
 def _summary(spectra: NDArray[np.float64]) -> Signatures:
@@ -53,28 +60,37 @@ def _summary(spectra: NDArray[np.float64]) -> Signatures:
 
 def have_twins(these: Signatures, among: Signatures) -> NDArray[np.bool_]:
     """Which of `these` have a twin, or an exact copy, among the others."""
-    return _nearest(these, np.unique(among, axis=0), 1)[:, 0] >= 0
+    return np.asarray((_nearest(these, np.unique(among, axis=0)) >= 0).any(axis=1))
 
 
 def twin_groups(found: Signatures) -> NDArray[np.int64]:
     """A number for each image, equal for twins."""
     distinct, place = np.unique(found, axis=0, return_inverse=True)
-    near = _nearest(distinct, distinct, _NEIGHBOURS)
+    near = _nearest(distinct, distinct)
     groups = _components(near)
     # Slow footage chains pictures that are nothing alike. There each keeps only its nearest.
     first = np.unique(groups, return_index=True)[1][groups]
-    drift = np.linalg.norm(distinct * _WEIGHTS - distinct[first] * _WEIGHTS, axis=1)
-    near[np.isin(groups, groups[drift > 3 * _RADIUS]), 2:] = -1
+    drift = np.linalg.norm(_points(distinct) - _points(distinct[first]), axis=1)
+    near[np.isin(groups, groups[drift > _RADIUS + _MOST_SHIFT]), 2:] = -1
     return _components(near)[place.ravel()]
 
 
-def _nearest(these: Signatures, among: Signatures, count: int) -> NDArray[np.int64]:
-    """For each of `these`, the positions of its nearest twins, and -1 where they run out."""
+def _nearest(these: Signatures, among: Signatures) -> NDArray[np.int64]:
+    """For each of `these`, the positions of the nearest others, or -1 for one that is no twin."""
     from scipy.spatial import KDTree
 
-    tree = KDTree(among * _WEIGHTS)
-    _, near = tree.query(these * _WEIGHTS, range(1, count + 1), distance_upper_bound=_RADIUS)
-    return np.where(near < len(among), near, -1)
+    # The last number is the shift, which counts only between pictures of different sizes.
+    own, theirs = these[:, -1:], np.append(among[:, -1], 0)
+    reach = _RADIUS + max(own.max(initial=0), theirs.max())
+    distance, near = KDTree(_points(among)).query(
+        _points(these), _NEIGHBOURS, eps=1, distance_upper_bound=reach
+    )
+    shift = np.where(own == theirs[near], 0, np.maximum(own, theirs[near]))
+    return np.where(distance < _RADIUS + shift, near, -1)
+
+
+def _points(found: Signatures) -> NDArray[np.float32]:
+    return found[:, :-1] * _WEIGHTS
 
 
 def _components(near: NDArray[np.int64]) -> NDArray[np.int64]:

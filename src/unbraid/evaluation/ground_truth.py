@@ -3,18 +3,24 @@
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.imageset import ImageSet
+from unbraid.data.sources.memory import DataLike, as_source
+from unbraid.data.twins import have_twins, signatures
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.metrics.face_models import FACE_MODELS_VARIABLE, FaceModels
+from unbraid.files import AnyPath
+from unbraid.migrations import current_config
 from unbraid.model import Model
 from unbraid.model.folder import CONFIG
+from unbraid.settings import validate
 from unbraid.storage import read_document
 
-PathLike = str | os.PathLike[str]
+PathLike = AnyPath
 
 
 @dataclass(frozen=True)
@@ -27,30 +33,28 @@ class Source:
 
 
 def open_source(
-    model: Model,
-    data: PathLike | None,
-    labels: str | None,
-    poses: str | None,
-    train_data: PathLike | None,
+    model: Model, data: DataLike | None, labels: Any, poses: Any, train_data: DataLike | None
 ) -> Source:
+    """`labels` and `poses` are as the options have them, or one value for each image of `data`."""
     notes: list[str] = []
-    labels, poses = (None if given is None else str(given) for given in (labels, poses))
-    settings = DataSettings(labels=labels or "auto", poses=poses)
-
-    def opened(path: PathLike) -> Dataset:
-        if not isinstance(path, str | os.PathLike):
-            raise UnbraidError("Data to evaluate on is given as the path of a folder or archive.")
-        return open_dataset(Path(path).expanduser(), model.framing, settings)
+    given = {"labels": labels, "poses": poses}
+    named = {
+        key: str(value) for key, value in given.items() if isinstance(value, str | os.PathLike)
+    }
+    settings = validate(DataSettings, named, "The labels")
 
     training: ImageSet | None
     if data is None:
-        dataset = _own_data(model, labels, poses)
+        if any(value is not None for key, value in given.items() if key not in named):
+            raise UnbraidError("A sequence of labels or poses needs the images that it describes.")
+        dataset = _own_data(model, named)
         where, training = "the run's data", dataset.train
     else:
-        dataset, where = opened(data), str(data)
+        source = as_source(data, labels, poses)
+        dataset, where = open_dataset(source, model.framing, settings), str(source)
         training = dataset.train if dataset.heldout and dataset.train else None
     if train_data is not None:
-        other = opened(train_data)
+        other = open_dataset(as_source(train_data), model.framing, settings)
         training = other.train or other.everything
     elif data is not None and training is None:
         try:
@@ -71,20 +75,20 @@ def open_source(
     return Source(images, training, dataset.faces, f"{len(images)} {held}images of {where}", notes)
 
 
-def _own_data(model: Model, labels: str | None, poses: str | None) -> Dataset:
+def _own_data(model: Model, named: dict[str, str]) -> Dataset:
     dataset = model.dataset()
     if dataset is None:
         raise UnbraidError(
             f"The data that {model.name} was trained on cannot be found. Name the images to "
             "evaluate on: unbraid evaluate MODEL DATA."
         )
-    if labels is None and poses is None:
+    if not named:
         return dataset
-    assert model.run_folder is not None
-    run = read_document(model.run_folder / CONFIG)
-    settings = DataSettings(
-        labels=labels or run["data"]["labels"], poses=poses or run["data"]["poses"]
-    )
+    run = current_config(read_document(model.run_folder / CONFIG)) if model.run_folder else {}
+    if not run.get("data_path"):
+        raise UnbraidError(f"{model.name} was trained on data in memory. Pass the images too.")
+    unsplit = {"classes": (), "holdout": 0, "aside": 0}
+    settings = validate(DataSettings, run["data"] | unsplit | named, f"{CONFIG} is damaged")
     relabelled = open_dataset(Path(run["data_path"]), model.framing, settings)
 
     # The split stays the run's: one drawn from the new labels would test on training images.
@@ -100,14 +104,18 @@ def _own_data(model: Model, labels: str | None, poses: str | None) -> Dataset:
         )
 
     heldout = dataset.heldout and same_images(dataset.heldout)
-    train = same_images(dataset.train)
-    return replace(relabelled, everything=train, train=train, heldout=heldout)
+    train, everything = same_images(dataset.train), same_images(dataset.everything)
+    return replace(relabelled, everything=everything, train=train, heldout=heldout)
 
 
-def open_face_models(folder: PathLike | None) -> FaceModels | None:
+def open_face_models(folder: AnyPath | None) -> FaceModels | None:
     folder = folder or os.environ.get(FACE_MODELS_VARIABLE)
     return FaceModels(Path(folder).expanduser()) if folder else None
 
 
 def count_trained_on(model: Model, images: ImageSet) -> int:
-    return int(np.isin(images.hashes, model.training_hashes).sum())
+    """How many of the images, or of their twins, the model or its parent was trained on."""
+    seen = np.isin(images.hashes, model.training_hashes)
+    if (trained := model.code_bank.signatures) is not None:
+        seen |= have_twins(signatures(images), trained.cpu().numpy())
+    return int(seen.sum())

@@ -1,7 +1,6 @@
 """From voxel files to a folder of views, one subfolder an object, with their shapes beside them."""
 
-import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,17 +9,15 @@ from torch import Tensor
 from unbraid.console import progress_bar, say
 from unbraid.data.decode import Unreadable
 from unbraid.data.sources.discovery import natural
-from unbraid.data.sources.listing import File, list_files
+from unbraid.data.sources.listing import list_files
 from unbraid.errors import UnbraidError
 from unbraid.files import AnyPath, as_path, distinct_stems, is_vacant, require_folder_name
 from unbraid.pictures.files import to_pil
 from unbraid.shape.drawing import draw
-from unbraid.shape.voxels import SIDE, SUFFIXES, read_voxels
+from unbraid.shape.voxels import SIDE, SUFFIXES, name_objects, read_voxels
 from unbraid.storage import read_tensors, write_tensors
 
 SHAPES_FILE = ".shapes.safetensors"
-# 3D ShapeNets stores each object in 12 rotations. As 12 objects they would leak across a split.
-_ROTATED_COPY = re.compile(r"(.*_\d{9}_)([2-9]|1[0-2])\.mat")
 
 
 def render(
@@ -44,7 +41,7 @@ def render(
     if not is_vacant(folder):
         raise UnbraidError(f"{folder} is not empty. Give --out a new folder.")
     shapes = _read_all(source, up)
-    names = distinct_stems([PurePosixPath(name).name for name in shapes])
+    names = list(shapes)
     azimuths = [round(360 * view / views) for view in range(views)]
     with progress_bar() as bar:
         for name, packed in bar.track(list(zip(names, shapes.values(), strict=True))):
@@ -60,8 +57,8 @@ def _read_all(source: Path, up: str) -> dict[str, Tensor]:
     shapes, faults = {}, []
     with list_files(source) as listing:
         files = [file for file in listing.files if file.name.lower().endswith(SUFFIXES)]
-        originals = _without_rotated_copies(files)
-        for file in originals:
+        objects = name_objects([file.name for file in files])
+        for file in (file for file in files if file.name in objects):
             try:
                 bits = np.packbits(read_voxels(file.name, file.read(), up))
                 shapes[file.name] = torch.from_numpy(bits)
@@ -70,17 +67,13 @@ def _read_all(source: Path, up: str) -> dict[str, Tensor]:
     if not shapes:
         example = f" Skipped {faults[0]}." if faults else ""
         raise UnbraidError(f"{source} holds no readable {', '.join(SUFFIXES)} file.{example}")
-    if len(originals) < len(files):
-        say(f"Left out {len(files) - len(originals):,} files that are rotated copies of others.")
+    if len(objects) < len(files):
+        say(f"Left out {len(files) - len(objects):,} files that hold the same objects as others.")
     for line in faults:
         say(f"Skipped {line}.")
-    return {name: shapes[name] for name in sorted(shapes, key=natural)}
-
-
-def _without_rotated_copies(files: list[File]) -> list[File]:
-    names = {file.name for file in files}
-    matches = [_ROTATED_COPY.fullmatch(file.name) for file in files]
-    return [f for f, m in zip(files, matches, strict=True) if not m or f"{m[1]}1.mat" not in names]
+    in_order = sorted(shapes, key=natural)
+    names = distinct_stems([f"{objects[file]}.voxels" for file in in_order])
+    return {name: shapes[file] for name, file in zip(names, in_order, strict=True)}
 
 
 def read_shapes(folder: Path) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,6 +17,23 @@ from unbraid.data.decode import Unreadable
 SIDE, LONGEST_SIDE = 32, 512
 SUFFIXES = (".mat", ".binvox", ".npy")
 _BINVOX = re.compile(rb"#binvox[^\n]*\n(?P<header>(?:[^\n]*\n){0,32}?)data\r?\n")
+# 3D ShapeNets stores each object in 12 rotations, and ShapeNet as a solid and as a surface.
+_ROTATION = re.compile(r"(.*_\d{9}_)([2-9]|1[0-2])\.mat")
+_FILLING = re.compile(r"[._](solid|surface)$")
+_NO_NAME = re.compile(r"models?(_normalized)?|voxels?", re.IGNORECASE)
+
+
+def name_objects(files: Sequence[str]) -> dict[str, str]:
+    """One file of each object, with the object's name. Two would leak across a split."""
+    best: dict[PurePosixPath, str] = {}
+    known = set(files)
+    for name in sorted(files, key=lambda name: ("surface." in name, name)):
+        if not (rotation := _ROTATION.fullmatch(name)) or f"{rotation[1]}1.mat" not in known:
+            best.setdefault(PurePosixPath(_FILLING.sub("", name.rpartition(".")[0])), name)
+    return {
+        name: next((part for part in path.parts[::-1] if not _NO_NAME.fullmatch(part)), path.name)
+        for path, name in best.items()
+    }
 
 
 def read_voxels(name: str, content: bytes, up: str = "auto") -> NDArray[np.bool_]:

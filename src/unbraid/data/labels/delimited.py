@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
+
+from charset_normalizer import from_bytes
 
 from unbraid.errors import UnbraidError
 
@@ -38,13 +41,12 @@ def read_rows(
 
 
 def table_text(raw: bytes, title: str) -> str:
-    try:
-        return raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise UnbraidError(
-            f"{title} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'."
-        ) from error
+    # Left to choose freely, the library misreads short tables, and even valid UTF-8.
+    encodings = [json.detect_encoding(raw).removesuffix("-sig"), "cp1252"]
+    readings = from_bytes(raw, threshold=math.inf, cp_isolation=encodings)
+    if not readings:
+        raise UnbraidError(f"Cannot read {title} as text. Save it as 'CSV UTF-8'.")
+    return str(min(readings, key=lambda reading: reading.encoding == "cp1252"))
 
 
 def cell_at(cells: list[str], column: int) -> str:

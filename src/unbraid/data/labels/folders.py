@@ -1,19 +1,13 @@
 """What the folders above each image mean: a wrapper, a split or a class."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from unbraid.data.labels.split_names import split_folders
 from unbraid.errors import UnbraidError
 
 Folders = tuple[str, ...]
-
-_SPLIT = re.compile(
-    r"(?P<prefix>.*[_ -])?(?P<split>train|val|test)(?:ing|id|idation)?"
-    r"(?:[_ -]?(?:set|data|images))?(?P<domain>[AB])?",
-    re.IGNORECASE,
-)
 
 
 def without_wrappers(names: Sequence[str]) -> list[str]:
@@ -32,40 +26,28 @@ class Tree:
     """How many folders those wrappers and splits are."""
 
 
-def read_tree(files: Sequence[str]) -> Tree:
+def read_tree(files: Sequence[str], reader: int = 2) -> Tree:
     paths = [tuple(name.split("/")[:-1]) for name in without_wrappers(files)]
     hidden = files[0].count("/") - len(paths[0])
     for level in range(max(map(len, paths))):
-        if roles := _split_folders({path[level] for path in paths if len(path) > level}):
+        if roles := split_folders({path[level] for path in paths if len(path) > level}, reader):
             break
     else:
         return Tree(["train"] * len(paths), paths, hidden)
     splits, folders = list[str](), list[Folders]()
     for path in paths:
-        match = roles.get(path[level]) if len(path) > level else None
-        splits.append(match["split"].lower() if match else "other")
-        if match is None:
+        role = roles.get(path[level]) if len(path) > level else None
+        splits.append(role.split if role else "other")
+        if role is None:
             folders.append(())
             continue
         below = path[level + 1 :]
         below = below[1:] if below[:1] == (path[level],) else below  # Kaggle's train/train/.
-        folders.append((*path[:level], *filter(None, [match["domain"]]), *below))
+        folders.append((*path[:level], *filter(None, [role.domain]), *below))
     # Wrappers can also lie inside the splits, as in train/images/cat/.
     while len({path[:1] for path in folders if path}) == 1:
         folders, hidden = [path[1:] for path in folders], hidden + 1
     return Tree(splits, folders, hidden + 1)
-
-
-def _split_folders(names: set[str]) -> dict[str, re.Match[str]]:
-    """Those of one level's folders that are splits. A lone train/ is a class, like bus/."""
-    by_prefix: dict[str, dict[str, re.Match[str]]] = {}
-    for name in sorted(names):
-        if match := _SPLIT.fullmatch(name):
-            by_prefix.setdefault(match["prefix"] or "", {})[name] = match
-    for _, matches in sorted(by_prefix.items()):
-        if len({match["split"].lower() for match in matches.values()}) > 1:
-            return matches
-    return {}
 
 
 def folder_classes(tree: Tree, depth: int | None) -> list[str | None]:

@@ -1,27 +1,20 @@
-"""Label tables: which column names the images, and what the other columns say of each."""
+"""Label tables: what the chosen columns say of each image."""
 
 import csv
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress
 
-from unbraid.data.decode import IMAGE_SUFFIXES
-from unbraid.data.labels.delimited import (
-    SAMPLE_ROWS,
-    WHITESPACE,
-    Line,
-    cell_at,
-    plain_name,
-    table_lines,
-    table_text,
-)
-from unbraid.data.labels.matching import FileFinder
+from unbraid.data.labels.delimited import Line, cell_at, plain_name
+from unbraid.data.labels.formats import table_texts
+from unbraid.data.labels.matching import Matcher
+from unbraid.data.labels.structure import LABEL_HEADERS, Structure, find_structure
 from unbraid.errors import UnbraidError, nearest_names
 
-_FILE_HEADERS = {"file", "filename", "filepath", "path", "image", "img", "id"}
-_FILE_HEADERS |= {"imageid", "imagename", "imagepath", "imagefile"}
-LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "identity")
-POSE_HEADERS = ("pose", "view")
+_ON = re.compile(r"1([.,]0*)?|true|yes", re.IGNORECASE)
+_OFF = re.compile(r"0([.,]0*)?|false|no|", re.IGNORECASE)
+_NO_CLASSES = ("id", "index", "split", "width", "height")
 
 
 @dataclass(frozen=True)
@@ -32,55 +25,45 @@ class Table:
     """By image file. A row with an empty cell in those columns gives nothing."""
     orphans: list[str]
     """Files that the table names and the data lacks."""
-
-
-def _is_image_name(cell: str) -> bool:
-    return cell.lower().endswith(IMAGE_SUFFIXES)
+    file_column: str
+    one_hot: bool
+    """Whether each value is the name of the column that is 1."""
 
 
 def read_table(
     raw: bytes,
     title: str,
-    images: Sequence[str],
+    files: Matcher,
     columns: Sequence[str] | None,
     usual: Sequence[str] = LABEL_HEADERS,
 ) -> Table:
-    """The named columns for each of `images`.
+    """The named columns for each image. None means every column.
 
-    None means every column. No names mean the only column, or the first of the `usual` ones.
+    No names mean the only column, the first of the `usual` ones, or one-hot columns.
     """
-    text, files = table_text(raw, title), FileFinder(images)
-    delimiter, file_column, sample = _find_file_column(text, title, files, images[0])
-    header_line, header = _find_header(sample, file_column, files, columns or (), delimiter)
-    chosen = _choose(header, file_column, columns, usual, title)
-
-    values: dict[str, tuple[str, ...]] = {}
-    orphans, conflicts = [], {}
+    structure = find_structure(table_texts(raw, title), title, files, columns or ())
+    header, file_column = structure.header, structure.file_column
+    others = [column for column, name in enumerate(header) if name and column != file_column]
+    chosen = others if columns is None else choose_columns(header, others, columns, usual, title)
+    one_hot = not chosen
     try:
-        for line, cells in table_lines(text, delimiter):
-            if line <= header_line or not (name := cell_at(cells, file_column)):
-                continue
-            matches = files.find(name)
-            if not matches:
-                orphans += [name] if cells != header else []
-                continue
-            row = tuple(_as_seen(cell_at(cells, column)) for column in chosen)
-            if len(matches) > 1:
-                raise UnbraidError(
-                    f"{title}, line {line}: '{name}' could be {matches[0]} or {matches[1]}. "
-                    "Give each image's path from the data folder."
-                )
-            # A quote left open swallows the rows below it.
-            swallowed = (cell_at(cells, column).partition("\n")[2] for column in chosen)
-            if len(cells) > len(header) or delimiter in "".join(swallowed):
-                raise UnbraidError(
-                    f"{title}, line {line}: the cells do not match the {len(header)} columns. "
-                    "Put quotes around a value that holds the separator, and close every quote."
-                )
-            if all(row) and values.setdefault(matches[0], row) != row:
-                conflicts[matches[0]] = (line, row)
+        chosen = chosen or _one_hot_columns(structure, others, files)
+        if not chosen:
+            raise UnbraidError(
+                f"Name the column of {title} to use, as {title}:COLUMN. "
+                f"It has: {', '.join(header[column] for column in others)}."
+            )
+        names = [header[column] for column in chosen]
+        rows, orphans = _matched_rows(structure, chosen, files, title)
     except csv.Error as error:
         raise UnbraidError(f"Cannot read {title}: {error}. Save it as 'CSV UTF-8'.") from error
+
+    values: dict[str, tuple[str, ...]] = {}
+    conflicts = {}
+    for image, (line, cells) in rows:
+        row = ("+".join(compress(names, map(_ON.fullmatch, cells))),) if one_hot else tuple(cells)
+        if all(row) and values.setdefault(image, row) != row:
+            conflicts[image] = (line, row)
     if conflicts:
         name, (line, row) = next(iter(conflicts.items()))
         raise UnbraidError(
@@ -89,11 +72,42 @@ def read_table(
             "Keep one row for each image."
         )
     if not values:
+        others_named = f" Its rows name others, such as {orphans[0]}." if orphans else ""
         raise UnbraidError(
-            f"{title} gives no value for any image in the data, such as {images[0]}. "
-            "Check that the table belongs to this data, and that the column is filled in."
+            f"{title} gives no value for any image in the data, such as {files.files.names[0]}."
+            f"{others_named} Check that the table belongs to this data, and that the column is "
+            "filled in."
         )
-    return Table([header[column] for column in chosen], values, orphans)
+    return Table(names, values, orphans, cell_at(header, file_column), one_hot)
+
+
+def _matched_rows(
+    structure: Structure, chosen: list[int], files: Matcher, title: str
+) -> tuple[list[tuple[str, Line]], list[str]]:
+    """Each image with its row's chosen cells, and the names that are no image's."""
+    header, rows, images, orphans = structure.header, [], {}, []
+    for line, cells in structure.rows(files):
+        name = cells[structure.file_column]
+        if not (matches := files.find(name)):
+            orphans += [name] if cells != header else []
+            continue
+        if len(matches) > 1:
+            raise UnbraidError(
+                f"{title}, line {line}: '{name}' could be {matches[0]} or {matches[1]}. "
+                "Give each image's path from the data folder."
+            )
+        # A quote left open swallows the rows below it.
+        swallowed = (cell_at(cells, column).partition("\n")[2] for column in chosen)
+        if len(cells) > len(header) or structure.delimiter in "".join(swallowed):
+            raise UnbraidError(
+                f"{title}, line {line}: the cells do not match the {len(header)} columns. "
+                "Put quotes around a value that holds the separator, and close every quote."
+            )
+        images[name] = matches[0]
+        rows.append((name, (line, [_as_seen(cell_at(cells, column)) for column in chosen])))
+    strays = files.strays(images)
+    orphans += [name for name in images if name in strays]
+    return [(images[name], row) for name, row in rows if name not in strays], orphans
 
 
 def _as_seen(value: str) -> str:
@@ -101,83 +115,30 @@ def _as_seen(value: str) -> str:
     return " ".join(value.replace("\0", " ").split())
 
 
-def _find_file_column(
-    text: str, title: str, files: FileFinder, example: str
-) -> tuple[str, int, list[Line]]:
-    """The separator and column under which the most cells name images, and the first rows."""
-    best, best_score = None, (0, 0, False, 0)
-    for delimiter in ("\t", ";", ",", "|", WHITESPACE):
-        try:
-            sample = list(islice(table_lines(text, delimiter), SAMPLE_ROWS))
-        except csv.Error:
-            continue
-        by_column: dict[int, set[str]] = {}
-        for _, cells in sample:
-            for column, cell in enumerate(cells if len(cells) > 1 else []):
-                by_column.setdefault(column, set()).add(cell)
-        for column, distinct in by_column.items():
-            matched = [cell for cell in distinct if files.find(cell)]
-            # Bare numbers also match 1.jpg, so a suffix and then a fitting header count for more.
-            score = (
-                sum(map(_is_image_name, matched)),
-                sum(map(_is_image_name, distinct)),
-                bool(matched) and any(plain_name(cell) in _FILE_HEADERS for cell in distinct),
-                len(matched),
-            )
-            if score > best_score:
-                best, best_score = (delimiter, column, sample), score
-        # Spaces part cells only where nothing else does, since names and labels hold them too.
-        if delimiter == "|" and (best_score[0] or best_score[3]):
-            break
-    if best is None:
-        raise UnbraidError(
-            f"{title} is not a table of these images. It needs a column of file names, such as "
-            f"{example}, and a column of values, saved as CSV or TSV."
-        )
-    return best
+def _one_hot_columns(structure: Structure, others: list[int], files: Matcher) -> list[int]:
+    """Columns of 0 and 1, nearly every row of which has one 1. Attributes have any number."""
+    columns = [each for each in others if plain_name(structure.header[each]) not in _NO_CLASSES]
+    single = []
+    for _, cells in structure.rows(files):
+        if files.find(cells[structure.file_column]):
+            marks = [cell for each in columns if not _OFF.fullmatch(cell := cell_at(cells, each))]
+            if not all(map(_ON.fullmatch, marks)):
+                return []
+            single.append(len(marks) == 1)
+    return columns if len(columns) > 1 and sum(single) >= 0.75 * len(single) > 0 else []
 
 
-def _find_header(
-    sample: list[Line], file_column: int, files: FileFinder, wanted: Sequence[str], delimiter: str
-) -> tuple[int, list[str]]:
-    """The header's line and names. A table without one has columns named 1, 2, 3..."""
-
-    def is_data(cells: list[str]) -> bool:
-        name = cell_at(cells, file_column)
-        return _is_image_name(name) or bool(name and files.find(name))
-
-    first = next(index for index, (_, cells) in enumerate(sample) if is_data(cells))
-    widths = [len(cells) for _, cells in sample[first:] if is_data(cells)]
-    above = [(line, cells) for line, cells in sample[:first] if len(cells) > 1]
-    if not above:
-        width = max(2, max(set(widths), key=widths.count))
-        return sample[first][0] - 1, [str(column + 1) for column in range(width)]
-    known = {*_FILE_HEADERS, *LABEL_HEADERS, *map(plain_name, wanted)}
-    line, header = max(above, key=lambda row: (len(known & set(map(plain_name, row[1]))), row[0]))
-    # CelebA's tables, like R's, have no name over their first column.
-    unnamed = delimiter == WHITESPACE and file_column == 0 and len(header) == min(widths) - 1
-    if unnamed and plain_name(header[0]) not in _FILE_HEADERS:
-        header = ["", *header]
-    return line, header
-
-
-def _choose(
-    header: list[str],
-    file_column: int,
-    wanted: Sequence[str] | None,
-    usual: Sequence[str],
-    title: str,
+def choose_columns(
+    header: Sequence[str], among: list[int], wanted: Sequence[str], usual: Sequence[str], title: str
 ) -> list[int]:
-    others = [column for column, name in enumerate(header) if name and column != file_column]
-    if wanted is None:
-        return others
-    if not wanted and len(others) == 1:
-        return others
-    names = [header[column] for column in others]
+    """The `wanted` columns. With none wanted, the only one or the first usual one, if any."""
+    if not wanted and len(among) == 1:
+        return among
+    names = [header[column] for column in among]
     chosen = []
     for name in wanted or [word for word in usual if word in map(plain_name, names)][:1]:
-        matches = [column for column in others if header[column] == name] or [
-            column for column in others if plain_name(header[column]) == plain_name(name)
+        matches = [column for column in among if header[column] == name] or [
+            column for column in among if plain_name(header[column]) == plain_name(name)
         ]
         if len(matches) > 1:
             raise UnbraidError(f"{title} has {len(matches)} columns named '{name}'. Rename one.")
@@ -186,8 +147,4 @@ def _choose(
                 f"{title} has no column '{name}'. The nearest are {nearest_names(name, names)}."
             )
         chosen += matches
-    if not chosen:
-        raise UnbraidError(
-            f"Name the column of {title} to use, as {title}:COLUMN. It has: {', '.join(names)}."
-        )
     return chosen

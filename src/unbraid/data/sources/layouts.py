@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from unbraid.data.framing import Window
 from unbraid.data.sources.listing import Listing
@@ -65,18 +64,17 @@ _BY_NAME = (
 )
 
 
-def is_celeba(path: Path, listing: Listing) -> bool:
-    """Known before decoding, since it decides the crop."""
-    root = path.resolve().name
+def is_celeba(root: str, listing: Listing) -> bool:
+    """Known before decoding, since it decides the crop. `root` is the data's own name."""
     marks = ("img_align_celeba", "identity_celeba.", "list_attr_celeba.")
     return any(mark in f"{root}/{file.name}".lower() for file in listing.files for mark in marks)
 
 
-def recognise(path: Path, names: Sequence[str], celeba: bool) -> Layout:
+def recognise(root: str, names: Sequence[str], celeba: bool) -> Layout:
     """The layout that nearly all of the images follow."""
     for layout in (CELEBA,) * celeba + _BY_NAME:
         if sum(layout.match(name) is not None for name in names) >= 0.9 * len(names):
             return layout
-    if re.search(r"celeba[_ -]?hq", f"{path.resolve().name}/{names[0]}", re.IGNORECASE):
+    if re.search(r"celeba[_ -]?hq", f"{root}/{names[0]}", re.IGNORECASE):
         return CELEBA_HQ
     return FOLDERS
