@@ -136,8 +136,10 @@ def test_lzw_without_the_extra(tmp_path, monkeypatch):
     tifffile.imwrite(tmp_path / "grey.tif", (4095 * RAMP).astype("u2"), compression="lzw")
     tifffile.imwrite(tmp_path / "deep.tif", (4095 * COLOUR).astype("u2"), **options)
     tifffile.imwrite(tmp_path / "float.tif", COLOUR, photometric="rgb", **options)
+    tifffile.imwrite(tmp_path / "swapped.tif", RAMP.astype("f4"), **options)
     monkeypatch.setattr(tifffile.TIFF, "DECOMPRESSORS", {})
     assert_shows(shown(tmp_path / "grey.tif"), RAMP)
     assert_shows(shown(tmp_path / "deep.tif"), COLOUR)
-    with pytest.raises(Unreadable, match=r"TIFF.*LZW.*unbraid\[tiff\]"):
-        shown(tmp_path / "float.tif")
+    for name in ("float.tif", "swapped.tif"):
+        with pytest.raises(Unreadable, match=r"TIFF.*LZW.*unbraid\[tiff\]"):
+            shown(tmp_path / name)

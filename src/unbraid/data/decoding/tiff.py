@@ -1,6 +1,7 @@
 """The TIFF files that Pillow misreads: deep, planar, or with bands that are not colour or alpha."""
 
 import math
+from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -38,13 +39,8 @@ def read_tiff(stream: IO[bytes]) -> Tiff | None:
         ):
             return None
         orientation = page.tags.valueof("Orientation", 1)
-        codecs = tifffile.TIFF
-        if page.compression in codecs.DECOMPRESSORS and page.predictor in codecs.UNPREDICTORS:
-            # Its axes are separate bands, depth, height, width and interleaved bands.
-            with room_for(page.size):
-                stored = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-            values = np.moveaxis(stored, 0, 2).reshape(*stored.shape[1:3], -1)
-        else:
+        values = _through_tifffile(page, tifffile.TIFF)
+        if values is None:
             values, orientation = _through_pillow(stream, page, plain), 1
         opacity = values[..., bands - len(extras) + extras.index(alpha)] if alpha else None
         # GDAL calls the bands of a deep colour picture grey.
@@ -54,18 +50,27 @@ def read_tiff(stream: IO[bytes]) -> Tiff | None:
         return Tiff(samples, orientation, page.tags.valueof("InterColorProfile"))
 
 
+def _through_tifffile(page: Any, codecs: Any) -> NDArray[Any] | None:
+    """H x W x bands, or None if that needs the extra's codecs."""
+    if page.compression in codecs.DECOMPRESSORS and page.predictor in codecs.UNPREDICTORS:
+        with suppress(ImportError, NotImplementedError), room_for(page.size):
+            # Its axes are separate bands, depth, height, width and interleaved bands.
+            stored = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+            return np.moveaxis(stored, 0, 2).reshape(*stored.shape[1:3], -1)
+    return None
+
+
 def _through_pillow(stream: IO[bytes], page: Any, plain: bool) -> NDArray[Any]:
     """Upright values. Pillow has LZW and other codecs for which tifffile needs the extra."""
-    try:
+    with suppress(Unreadable, OSError):
         image = open_picture(stream)
-        if page.samplesperpixel == 1:
+        # It swaps the bytes of other big-endian types twice.
+        if page.samplesperpixel == 1 and (page.parent.byteorder == "<" or page.dtype == np.uint16):
             return np.asarray(image).astype(page.dtype)[..., None]
-        if page.dtype == np.uint8 and len(image.mode) >= 3 and page.photometric == _RGB:
+        if page.dtype == np.uint8 and page.photometric == _RGB:
             return np.asarray(image)
         if page.dtype == np.uint16 and plain:
             return sixteen_bits(stream, image.mode, "=")
-    except (Unreadable, OSError):
-        pass
     raise Unreadable(
         f"this TIFF's compression ({getattr(page.compression, 'name', page.compression)}) "
         "needs an extra: pip install 'unbraid[tiff]'"
