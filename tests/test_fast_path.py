@@ -16,8 +16,12 @@ from unbraid.training.options import gather, resolve
 CPU = torch.device("cpu")
 
 
+def first_stage(method):
+    return method.stages(dict.fromkeys(method.settings.shares(), 100), warm=False)[0]
+
+
 def losses_and_gradients(method, images, layout):
-    stage = method.stages(dict.fromkeys(method.settings.shares(), 100), warm=False)[0]
+    stage = first_stage(method)
     buffer = BatchBuffer(images, stage, 8, CPU)
     buffer.fill(*choose(stage, np.arange(0, 40, 5), 0), 0.5)
     batch = buffer.batch()
@@ -35,6 +39,7 @@ def losses_and_gradients(method, images, layout):
     [
         ("lord", {"size": 21}),
         ("lord", {"loss.backbone": "vgg16", "loss.depth": 2, "generator.full_resolution": True}),
+        ("kin", {}),
         ("dismo", {"instance.weight": 0}),
         ("overlord", {"generator.second_convolution": True, "generator.content_input": False}),
     ],
@@ -44,6 +49,9 @@ def test_it_gives_the_baselines_losses_and_gradients(method, settings, chairs):
     given = gather({"method": method, "preset": "tiny"}, None, settings)
     request, dataset = resolve(chairs, given, CPU)
     fast = build(request, dataset.train)
+    if method == "kin":  # Until it has found kin, every image has the same style.
+        first_stage(fast).precompute(np.arange(len(dataset.train)))
+        torch.nn.init.normal_(fast.styler[-1].weight, std=0.1)
     plain = make_plain(copy.deepcopy(fast))
     losses, gradients = losses_and_gradients(place(fast, CPU), dataset.train, torch.channels_last)
     expected, wanted = losses_and_gradients(plain, dataset.train, torch.contiguous_format)

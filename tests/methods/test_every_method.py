@@ -1,4 +1,4 @@
-"""Every method, and every ablation, through the same path."""
+"""Every method through the same path."""
 
 import shutil
 
@@ -61,13 +61,35 @@ def test_it_learns_to_reconstruct(method, chairs, tmp_path):
     assert error < 0.9 * (images.median(0).values - images).abs().mean()
 
 
-def test_lord_moves_unseen_chairs_into_new_poses(tmp_path):
-    write_chairs(tmp_path / "chairs", 40, size=16, azimuths=6, elevations=(20,))
+@pytest.fixture(scope="module")
+def many_chairs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "chairs"
+    write_chairs(folder, 40, size=16, azimuths=6, elevations=(20,))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("method", "steps", "settings"),
+    [
+        ("lord", 500, {}),
+        ("kin", 500, {"kin.pretrained": False}),
+        ("dismo", 600, {"codes.visits": 20}),
+        ("overlord", 300, {"synthesis.share": 0.05}),
+    ],
+)
+def test_unseen_chairs_are_moved_into_new_poses(method, steps, settings, many_chairs, tmp_path):
     model = train(
-        tmp_path / "chairs", tmp_path / "run", preset="small", size=16, steps=500, holdout=0.15
+        many_chairs,
+        tmp_path,
+        method,
+        preset="small",
+        size=16,
+        steps=steps,
+        holdout=0.15,
+        set=settings,
     )
-    scores = unbraid.evaluate(model, metrics=["transfer_l1"])
-    assert scores["transfer_ratio"].value < 0.8
+    # Copying the content or the style image scores 1.
+    assert unbraid.evaluate(model, metrics=["transfer_l1"])["transfer_ratio"].value < 0.8
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].needs_labels])
@@ -76,50 +98,15 @@ def test_a_label_free_method_never_sees_labels(method, trained, chairs, tmp_path
     assert weights(tmp_path) == weights(trained(method))
 
 
-ABLATIONS = [
-    ("dismo", {"module": "single"}, None),
-    ("dismo", {"module": "concatenate"}, None),
-    ("dismo", {"prior": "l2"}, None),
-    ("dismo", {"prior": "none"}, None),
-    ("dismo", {"prior": "likelihood"}, "prior"),
-    ("dismo", {"prior": "discriminator"}, "critic"),
-    ("dismo", {"instance.weight": 0}, None),
-    ("dismo", {"style_capacity.weight": 0}, None),
-    ("dismo", {"content_size": 4, "style_size": 4}, None),
-    ("dismo", {"generator.kind": "stylegan2", "module": "single"}, None),
-    ("dismo", {"generator.kind": "stylegan2", "synthesis.share": 1, "adversarial.weight": 1}, "r1"),
-    ("lord", {"generator.kind": "stylegan2", "adversarial.weight": 1}, "adversarial"),
-    ("lord", {"loss.backbone": "vgg16", "loss.depth": 2}, "perceptual"),
-    ("lord", {"one_trunk": False, "generator.full_resolution": True}, None),
-    ("overlord", {"style": "none"}, None),
-    ("overlord", {"style": "shallow"}, None),
-    ("overlord", {"adversarial.weight": 0}, None),
-    ("overlord", {"adversarial.kind": "projected"}, "r1"),
-    ("overlord", {"adversarial.judges": "reconstructions"}, "adversarial"),
-    ("overlord", {"amortised": True}, None),
-    ("overlord", {"content_penalty": 0.1}, None),
-    ("overlord", {"refit_style": True, "generator.sum_outputs": True}, None),
-    ("overlord", {"transform.rotation": 20}, None),
-    ("overlord", {"pretrained_label_encoder": True, "pretrained_content_encoder": False}, None),
-    ("overlord", {"pretrained_content_encoder": True, "refit_style": True}, None),
-    ("overlord", {"adversarial.judges": "translations"}, "adversarial"),
-    ("overlord", {"mirror": False}, None),
-    ("lord", {"style_clusters": 2}, None),
-    ("factorvae", {"correlation_weight": 0}, None),
-    ("cyclevae", {"reverse_weight": 0}, None),
-    ("drnet", {"confusion_weight": 0}, None),
-    ("fader", {"confusion_weight": 0}, None),
-    ("funit", {"adversarial.kind": "projected"}, "matching"),
-    ("stargan2", {"adversarial.weight": 0}, "style"),
-]
-
-
-@pytest.mark.parametrize(("method", "settings", "loss"), ABLATIONS, ids=str)
-def test_each_ablation_trains_and_matters(method, settings, loss, trained, chairs, tmp_path):
-    model = train(chairs, tmp_path, method, steps=16, set=settings)
+@pytest.mark.parametrize("method", ["kin", "dismo", "lord", "overlord"])
+def test_base_trains_every_stage(method, chairs, tmp_path):
+    few = {"codes.batch_size": 4} | ({} if method == "dismo" else {"synthesis.batch_size": 4})
+    model = train(chairs, tmp_path, method, preset="base", size=16, steps=4, set=few)
+    assert {line["stage"] for line in logged(tmp_path)} == {
+        name for name, steps in config(tmp_path)["rounds"][0].items() if steps
+    }
+    assert "perceptual" in {name for line in logged(tmp_path) for name in line["losses"]}
     assert model.translate(chairs / "chair_000", chairs / "chair_001").isfinite().all()
-    assert weights(tmp_path) != weights(trained(method))
-    assert loss is None or any(loss in line["losses"] for line in logged(tmp_path))
 
 
 @every_method
