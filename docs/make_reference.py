@@ -98,7 +98,7 @@ def python() -> Iterator[str]:
         yield function(f"model.{name}", getattr(unbraid.Model, name))
     yield function("model.to", unbraid.Model.to)
     yield function("model.save", unbraid.Model.save)
-    yield function("codes.to_pandas", unbraid.Codes.to_pandas)
+    yield function("codes.to_pandas", unbraid.NamedCodes.to_pandas)
     yield function("scores.write", unbraid.Scores.write)
 
 

@@ -47,6 +47,7 @@ from .methods import StarGan2Settings as StarGan2Settings
 from .methods import SynthesisSettings as SynthesisSettings
 from .methods import Transform as Transform
 from .model import Model as Model
+from .model.named_codes import NamedCodes as NamedCodes
 from .training.config import Preset as Preset
 from .training.events import TrainingEvent as TrainingEvent
 from .version import __version__ as __version__

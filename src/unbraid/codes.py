@@ -1,17 +1,13 @@
 """The codes of some images."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias
 
 import torch
 from torch import Tensor
 
 from unbraid.errors import UnbraidError
-from unbraid.extras import require_extra
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 CodeName: TypeAlias = Literal["content", "style", "label"]
 AppearanceName: TypeAlias = Literal["style", "label"]
@@ -27,10 +23,6 @@ class Codes:
     content: Tensor
     style: Tensor | None = None
     label: Tensor | None = None
-    names: Sequence[str] | None = field(default=None, repr=False)
-    """Each image's file, where the codes are those of files. Changing the codes drops it."""
-    classes: Sequence[str | None] | None = field(default=None, repr=False)
-    """Each image's class, where that is known."""
 
     def __len__(self) -> int:
         return len(self.content)
@@ -38,12 +30,7 @@ class Codes:
     def __getitem__(self, rows: Any) -> "Codes":
         """Select rows by a slice, a list or a tensor; an integer keeps a batch of one."""
         index = [rows] if isinstance(rows, int) else rows
-        chosen = self.map(lambda code: code[index])
-        if self.names is None:
-            return chosen
-        places = torch.arange(len(self))[index].tolist()
-        classes = self.classes and [self.classes[place] for place in places]
-        return chosen.named([self.names[place] for place in places], classes)
+        return self.map(lambda code: code[index])
 
     def present(self) -> dict[str, Tensor]:
         """The codes that exist, by name."""
@@ -55,33 +42,10 @@ class Codes:
     def replace(self, **codes: Tensor) -> "Codes":
         return Codes(**self.present() | codes)
 
-    def named(self, names: Sequence[str], classes: Sequence[str | None] | None = None) -> "Codes":
-        return replace(self, names=names, classes=classes)
-
     def broadcast(self) -> "Codes":
         """With any code of one row repeated for every image."""
         count = common_length({name: len(code) for name, code in self.present().items()}, "codes")
         return self.map(lambda code: code.expand(count, -1))
-
-    def text_columns(self) -> dict[str, Sequence[str | None]]:
-        columns = {"path": self.names, "class": self.classes}
-        return {title: column for title, column in columns.items() if column is not None}
-
-    def number_columns(self) -> list[str]:
-        return [
-            f"{name}_{i}" for name, code in self.present().items() for i in range(code.shape[1])
-        ]
-
-    def to_pandas(self) -> "DataFrame":
-        """A row an image: `path` and `class` where known, then `content_0`, `content_1`, ..."""
-        require_extra("pandas")
-        import pandas as pd
-
-        numbers = torch.cat(list(self.broadcast().present().values()), dim=1).detach().cpu()
-        table = pd.DataFrame(numbers.float().numpy(), columns=self.number_columns())
-        for place, (title, column) in enumerate(self.text_columns().items()):
-            table.insert(place, title, pd.Series(column, dtype=object))
-        return table
 
     def appearance(self) -> Tensor:
         """All codes but content, side by side."""

@@ -20,6 +20,7 @@ from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.errors import UnbraidError
 from unbraid.files import AnyPath, atomic_write, spreadsheet_text
 from unbraid.model import Model, as_model
+from unbraid.model.named_codes import NamedCodes
 from unbraid.outputs import output_file
 
 
@@ -30,7 +31,7 @@ def encode(
     *,
     labels: DataLike | None = None,
     force: bool = False,
-) -> Codes:
+) -> NamedCodes:
     """The codes of every image, with `.names` and, where the data tells them, `.classes`.
 
     `data` and `labels` are as for `train`. `out` is a .csv file, or a .npz, which has classes only
@@ -44,9 +45,9 @@ def encode(
     images = open_images([source], model.framing)
     classes = None if as_arrays and labels is None else _classes(model, source, labels, images)
     if path is None:
-        return encode_set(model, images).named(images.names, classes)
+        return NamedCodes.of(encode_set(model, images), images.names, classes)
     with atomic_write(path) as partial:
-        codes = _on_disk(_batches(model, images), path.parent).named(images.names, classes)
+        codes = NamedCodes.of(_on_disk(_batches(model, images), path.parent), images.names, classes)
         (_write_arrays if as_arrays else _write_table)(codes, partial)
     return codes
 
@@ -97,7 +98,7 @@ def _on_disk(batches: Iterable[Codes], folder: Path) -> Codes:
     return Codes(**{name: torch.from_numpy(mapped[name]).view(-1, widths[name]) for name in mapped})
 
 
-def _write_arrays(codes: Codes, path: Path) -> None:
+def _write_arrays(codes: NamedCodes, path: Path) -> None:
     arrays = {"paths": np.array(codes.names)}
     if codes.classes is not None:
         arrays["classes"] = np.array([name or "" for name in codes.classes])
@@ -106,7 +107,7 @@ def _write_arrays(codes: Codes, path: Path) -> None:
         np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
-def _write_table(codes: Codes, path: Path) -> None:
+def _write_table(codes: NamedCodes, path: Path) -> None:
     texts, arrays = codes.text_columns(), [code.numpy() for code in codes.present().values()]
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)

@@ -185,7 +185,8 @@ def _samples(name: str, count: int) -> list[tuple[str, str]]:
 def _write_file(path: Path, job: _Job) -> None:
     images = (image for _, image in job.images())
     if len(job) == 1:
-        save_picture(*images, path)
+        (image,) = images
+        save_picture(image, path)
         return
     if not animates(path):
         raise UnbraidError(

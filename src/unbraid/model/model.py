@@ -19,6 +19,7 @@ from unbraid.files import AnyPath, as_path, as_paths
 from unbraid.hardware import choose_device, place
 from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, read_model
+from unbraid.model.named_codes import NamedCodes
 from unbraid.model.saving import save_model
 from unbraid.model.source import reopen_data
 from unbraid.model.translation import Encoded, Translator
@@ -67,8 +68,7 @@ class Model:
 
     def to(self, device: str | torch.device) -> Self:
         """Move the model to a device, and return it. Results still come back on the CPU."""
-        self.translator.device = choose_device(str(device))
-        place(self.module, self.device)
+        place(self.module, choose_device(str(device)))
         return self
 
     def save(self, folder: AnyPath) -> Path:
@@ -104,13 +104,13 @@ class Model:
             return self.training_data
         return reopen_data(self.run_folder, self.framing, self.config.data_fingerprint)
 
-    def encode(self, images: ImagesLike) -> Codes:
+    def encode(self, images: ImagesLike) -> NamedCodes:
         """`.content`, `.style` and `.label`: N x D tensors, or None where the method has none."""
         paths = as_paths(images)
         if paths is None:
-            return self.translator.encode(as_images(images, self.framing))
+            return NamedCodes.of(self.translator.encode(as_images(images, self.framing)))
         files = open_images(paths, self.framing)
-        return self.translator.encode_set(files).named(files.names)
+        return NamedCodes.of(self.translator.encode_set(files), files.names)
 
     def decode(self, codes: Codes) -> Tensor:
         """Float N x 3 x H x W images in [0, 1]. A code with one row is used for every image."""

@@ -47,14 +47,23 @@ class Translator:
         classes: tuple[str, ...] = (),
         code_bank: CodeBank | None = None,
     ) -> None:
-        self.networks, self.module, self.device = networks, ModelModule(networks), device
+        self.networks, self.module = networks, ModelModule(networks).to(device)
         self.classes, self.code_bank = classes, code_bank
         self.batch_size = max(1, _PIXELS_A_BATCH // networks.size**2)
 
+    @property
+    def device(self) -> torch.device:
+        return self._weight().device
+
+    def _weight(self) -> Tensor:
+        """Inputs follow its device and type, which the module's user may have changed."""
+        return next(self.networks.parameters())
+
     @torch.no_grad()
     def encode(self, images: Tensor) -> Codes:
-        batches = (part.to(self.device) for part in images.split(self.batch_size))
-        return Codes.concatenate([self.module.encode(part).map(Tensor.cpu) for part in batches])
+        batches = (part.to(self._weight()) for part in images.split(self.batch_size))
+        codes = [self.module.encode(part).map(lambda code: code.cpu().float()) for part in batches]
+        return Codes.concatenate(codes)
 
     def encode_batches(self, images: ImageSet) -> Iterator[Codes]:
         return map(self.encode, images.batches(self.batch_size))
@@ -68,7 +77,7 @@ class Translator:
         images = torch.empty(len(codes), 3, self.networks.size, self.networks.size)
         for start in range(0, len(codes), self.batch_size):
             rows = slice(start, start + self.batch_size)
-            part = codes[rows].map(lambda code: code.to(self.device, torch.float32))
+            part = codes[rows].map(lambda code: code.to(self._weight()))
             images[rows] = self.module.decode(part).cpu()
         return images
 
