@@ -1,0 +1,118 @@
+"""Measuring a model against real pictures, and against answers that need no model."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from unbraid.data.imageset import ImageSet
+from unbraid.errors import UnbraidError
+from unbraid.evaluation.metrics.sampling import l1, median_image
+from unbraid.evaluation.metrics.score import Array, Score, bootstrap, share
+from unbraid.evaluation.metrics.swaps import _kept as kept_codes
+from unbraid.evaluation.verdict.features import coarse_l1, detail, outlines, resized
+from unbraid.evaluation.verdict.pairs import Partners, Questions
+from unbraid.model.translation import Encoded, Translator
+
+Scores = dict[str, Score]
+
+_PAIRS, _TRAINED, _REFERENCES, _NEIGHBOURS = 48, 24, 256, 5
+
+
+class NotFinite(UnbraidError):
+    pass
+
+
+def finite(pictures: Tensor) -> Tensor:
+    if not pictures.isfinite().all():
+        raise NotFinite("The model gives values that are not finite.")
+    return pictures
+
+
+def ratio(part: Array, whole: Array, units: Array) -> Score:
+    return bootstrap([part, whole], [units], lambda above, below: above / np.maximum(below, 1e-6))
+
+
+def gather(model: Translator, tested: ImageSet, trained: ImageSet) -> Scores:
+    """The scores that docs/verdict.md explains."""
+    partners = Partners(tested, trained, _PAIRS)
+    units = partners.units(partners.rows)
+    images, strangers = tested.images(partners.rows), partners.strangers()
+    own, other = model.read(images), model.read(strangers)
+    rebuilt = finite(model.decode(own.codes))
+    restyled = finite(model.translate(own, other))
+    reposed = finite(model.translate(other, own))
+
+    rows = partners.rng.permutation(len(trained))[:_REFERENCES]
+    median, seen = median_image(trained, np.sort(rows)), trained.images(rows[:_TRAINED])
+    scores = _reconstruction(rebuilt, images, median, units)
+    on_trained = _reconstruction(
+        finite(model.decode(model.encode(seen))), seen, median, rows[:_TRAINED]
+    )
+    scores |= {f"{name}_trained": score for name, score in on_trained.items()}
+    scores |= _looks(restyled, images, strangers, trained.subset(rows), units)
+    for name, swapped in (("content", reposed), ("style", restyled)):
+        scores |= _effect(name, swapped - rebuilt, strangers - images, units)
+    scores |= _consistency(model.read(restyled), own, other, units)
+    if questions := partners.questions():
+        scores |= _transfer(model, questions, strangers)
+    return scores
+
+
+def _mean(values: Tensor, units: Array) -> Score:
+    return bootstrap([values.numpy()], [units], least=-1, most=1)
+
+
+def _reconstruction(rebuilt: Tensor, images: Tensor, median: Tensor, units: Array) -> Scores:
+    # A model that draws noise in the right overall colour beats the plain median image.
+    tint = (images - median).flatten(2).median(dim=2).values[..., None, None]
+    tinted = (median + tint).clamp(0, 1)
+    return {
+        "reconstruction_l1": bootstrap([l1(rebuilt, images)], [units]),
+        "error_ratio": ratio(coarse_l1(rebuilt, images), coarse_l1(tinted, images), units),
+        "outline_match": _mean((outlines(rebuilt) * outlines(images)).sum(dim=1), units),
+    }
+
+
+def _looks(made: Tensor, content: Tensor, style: Tensor, real: ImageSet, units: Array) -> Scores:
+    """Whether translations look like the data, with the real images that made them as the mark."""
+    references = torch.cat([outlines(batch) for batch in real.batches(32)])
+
+    def resemblance(pictures: Tensor) -> Array:
+        nearest = (outlines(pictures) @ references.T).topk(min(_NEIGHBOURS + 1, len(real))).values
+        return nearest[:, -_NEIGHBOURS:].mean(dim=1).numpy()  # The first may be the image itself.
+
+    real_detail = np.maximum((detail(content) + detail(style)) / 2, 0.005)
+    return {
+        "realism": ratio(resemblance(made), resemblance(content), units),
+        "detail": ratio(detail(made), real_detail, units),
+    }
+
+
+def _effect(name: str, change: Tensor, difference: Tensor, units: Array) -> Scores:
+    """How far taking a code from another image moves the picture, and whether towards it."""
+    change, difference = resized(change, 16).flatten(1), resized(difference, 16).flatten(1)
+    moved, apart = change.abs().mean(dim=1).numpy(), difference.abs().mean(dim=1).numpy()
+    return {
+        f"{name}_effect": ratio(moved, apart, units),
+        f"{name}_aim": _mean(F.cosine_similarity(change, difference), units),
+    }
+
+
+def _consistency(again: Encoded, content: Encoded, style: Encoded, units: Array) -> Scores:
+    """The model's own word, which can condemn it but never clear it."""
+    kept = kept_codes(again.codes, content=content.codes, rest=style.codes)
+    return {f"swap_consistency_{name}": share(hits, units) for name, hits in kept.items()}
+
+
+def _transfer(model: Translator, questions: Questions, strangers: Tensor) -> Scores:
+    content, truth, units = model.read(questions.content), questions.truth, questions.units
+    error = coarse_l1(finite(model.translate(content, questions.style)), truth)
+    if questions.pose_median is None:
+        wrong = finite(model.translate(content, strangers[: len(content)]))
+        return {"classmate_ratio": ratio(error, coarse_l1(wrong, truth), units)}
+    copies = [coarse_l1(copy, truth) for copy in (questions.content, questions.style)]
+    return {
+        "transfer_to_copy": ratio(error, min(copies, key=np.sum), units),
+        "transfer_to_median": ratio(error, coarse_l1(questions.pose_median, truth), units),
+    }
