@@ -6,7 +6,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from unbraid.data.imageset import ImageSet
-from unbraid.errors import UnbraidError
 from unbraid.evaluation.metrics.sampling import l1, median_image
 from unbraid.evaluation.metrics.score import Array, Score, bootstrap, share
 from unbraid.evaluation.metrics.swaps import _kept as kept_codes
@@ -16,17 +15,18 @@ from unbraid.model.translation import Encoded, Translator
 
 Scores = dict[str, Score]
 
-_PAIRS, _TRAINED, _REFERENCES, _NEIGHBOURS = 48, 24, 256, 5
+PAIRS = 48
+_REFERENCES, _NEIGHBOURS = 256, 5
 
 
-class NotFinite(UnbraidError):
-    pass
+class NotFinite(Exception):
+    """The model has diverged."""
 
 
-def finite(pictures: Tensor) -> Tensor:
-    if not pictures.isfinite().all():
+def finite(values: Tensor) -> Tensor:
+    if not values.isfinite().all():
         raise NotFinite("The model gives values that are not finite.")
-    return pictures
+    return values
 
 
 def ratio(part: Array, whole: Array, units: Array) -> Score:
@@ -35,25 +35,28 @@ def ratio(part: Array, whole: Array, units: Array) -> Score:
 
 def gather(model: Translator, tested: ImageSet, trained: ImageSet) -> Scores:
     """The scores that docs/verdict.md explains."""
-    partners = Partners(tested, trained, _PAIRS)
+    partners = Partners(tested, trained, PAIRS)
     units = partners.units(partners.rows)
     images, strangers = tested.images(partners.rows), partners.strangers()
     own, other = model.read(images), model.read(strangers)
-    rebuilt = finite(model.decode(own.codes))
+    rebuilt = finite(model.decode(own.codes.map(finite)))
     restyled = finite(model.translate(own, other))
     reposed = finite(model.translate(other, own))
 
     rows = partners.rng.permutation(len(trained))[:_REFERENCES]
-    median, seen = median_image(trained, np.sort(rows)), trained.images(rows[:_TRAINED])
+    median, seen = median_image(trained, np.sort(rows)), trained.images(rows[:PAIRS])
     scores = _reconstruction(rebuilt, images, median, units)
     on_trained = _reconstruction(
-        finite(model.decode(model.encode(seen))), seen, median, rows[:_TRAINED]
+        finite(model.decode(model.encode(seen))), seen, median, rows[:PAIRS]
     )
     scores |= {f"{name}_trained": score for name, score in on_trained.items()}
     scores |= _looks(restyled, images, strangers, trained.subset(rows), units)
     for name, swapped in (("content", reposed), ("style", restyled)):
         scores |= _effect(name, swapped - rebuilt, strangers - images, units)
-    scores |= _consistency(model.read(restyled), own, other, units)
+    if own.codes.style is not None and own.codes.label is not None:
+        relabelled = finite(model.translate(own, other, only="label"))
+        scores |= _effect("label", relabelled - rebuilt, strangers - images, units)
+    scores |= _consistency(model.read(restyled), own, other)
     if questions := partners.questions():
         scores |= _transfer(model, questions, strangers)
     return scores
@@ -99,10 +102,11 @@ def _effect(name: str, change: Tensor, difference: Tensor, units: Array) -> Scor
     }
 
 
-def _consistency(again: Encoded, content: Encoded, style: Encoded, units: Array) -> Scores:
+def _consistency(again: Encoded, content: Encoded, style: Encoded) -> Scores:
     """The model's own word, which can condemn it but never clear it."""
-    kept = kept_codes(again.codes, content=content.codes, rest=style.codes)
-    return {f"swap_consistency_{name}": share(hits, units) for name, hits in kept.items()}
+    kept = kept_codes(again.codes.map(finite), content=content.codes, rest=style.codes)
+    pairs = np.arange(len(again))
+    return {f"swap_consistency_{name}": share(hits, pairs) for name, hits in kept.items()}
 
 
 def _transfer(model: Translator, questions: Questions, strangers: Tensor) -> Scores:
