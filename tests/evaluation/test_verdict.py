@@ -158,7 +158,7 @@ def test_shuffled_labels_fail_a_model_that_depends_on_them():
     ("images", "words"),
     [
         (noise(40, 32), "no layout in common"),
-        (noise(2, 8), "no layout in common"),
+        (noise(2, 8), "Add images"),
         (noise(1, 32).repeat(3, axis=0), "all the same"),
     ],
 )

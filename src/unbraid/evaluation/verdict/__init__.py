@@ -3,6 +3,5 @@
 from unbraid.evaluation.verdict.grading import Verdict, judge
 from unbraid.evaluation.verdict.regression import is_worse
 from unbraid.evaluation.verdict.suitability import data_cautions, default_method
-from unbraid.evaluation.verdict.summary import verdict
 
-__all__ = ["Verdict", "data_cautions", "default_method", "is_worse", "judge", "verdict"]
+__all__ = ["Verdict", "data_cautions", "default_method", "is_worse", "judge"]

@@ -85,7 +85,7 @@ def _looks(made: Tensor, content: Tensor, style: Tensor, real: ImageSet, units: 
         nearest = (outlines(pictures) @ references.T).topk(min(_NEIGHBOURS + 1, len(real))).values
         return nearest[:, -_NEIGHBOURS:].mean(dim=1).numpy()  # The first may be the image itself.
 
-    real_detail = np.maximum((detail(content) + detail(style)) / 2, 0.005)
+    real_detail = np.maximum((detail(content) + detail(style)) / 2, 0.01)
     return {
         "realism": ratio(resemblance(made), resemblance(content), units),
         "detail": ratio(detail(made), real_detail, units),

@@ -35,6 +35,7 @@ def outlines(images: Tensor, cells: int = 10) -> Tensor:
 
 
 def detail(images: Tensor) -> Array:
-    """The mean difference between neighbouring pixels, at no more than 64 px."""
+    """The root mean square difference between neighbouring pixels, at no more than 64 px."""
     small = resized(images, min(64, *images.shape[2:]))
-    return sum(small.diff(dim=axis).abs().mean(dim=(1, 2, 3)).numpy() for axis in (2, 3)) / 2
+    down, across = (small.diff(dim=axis).square().mean(dim=(1, 2, 3)) for axis in (2, 3))
+    return ((down + across) / 2).sqrt().numpy()

@@ -88,11 +88,12 @@ def _cannot_draw(case: Case) -> str | None:
     weight = min(case.unseen / PAIRS, 1) / 2
     error = weight * case["error_ratio"] + (1 - weight) * case["error_ratio_trained"]
     realism, detail = case["realism"], case["detail"]
+    advice = f"{_LONGER} {_MORE_IMAGES}" if count < FEW_IMAGES else _LONGER
     # A sharp, lifelike picture may be weak in L1 and still be of use.
     if error >= 0.95 or (error >= _WEAK and (detail < 0.5 or realism < 0.9)):
-        return f"The model redraws images little or no better than their median does. {_LONGER}"
+        return f"The model redraws images little or no better than their median does. {advice}"
     if realism < (0.9 if detail < 0.4 else 0.6) or detail > 1.6:
-        return f"Translations do not look like the data. {_LONGER}"
+        return f"Translations do not look like the data. {advice}"
     proven = case.has_true_answers and case.surely_below("transfer_to_median", 1)
     if not case.unseen and count < FEW_IMAGES and not proven:
         return (
@@ -135,7 +136,7 @@ def _drawing_flaws(case: Case) -> list[str]:
         overfit = case["error_ratio_trained"] < 0.7 * case["error_ratio"]
         advice = _MORE_IMAGES if overfit else _LONGER
         reasons.append(f"Images are redrawn only roughly. {advice}")
-    if case["detail"] < 0.65:
+    if case["detail"] < 0.6:
         reasons.append(
             "Translations are blurred. Train for longer: kin and overlord draw the sharpest."
         )
