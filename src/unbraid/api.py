@@ -1,8 +1,10 @@
 """The functions that `import unbraid` offers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from typing import Any
 
+from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.errors import UnbraidError
 from unbraid.files import AnyPath, as_path
 from unbraid.hardware import choose_device
@@ -11,6 +13,9 @@ from unbraid.model import Model
 from unbraid.training.config import Preset
 from unbraid.training.events import Callback
 
+Values = Iterable[Any]
+"""One for each image."""
+
 
 def load(path: AnyPath, device: str = "auto") -> Model:
     """Load a run folder, or a model folder alone."""
@@ -18,12 +23,12 @@ def load(path: AnyPath, device: str = "auto") -> Model:
 
 
 def train(
-    data: AnyPath,
+    data: DataLike,
     out: AnyPath,
     *,
     method: MethodName | MethodSettings | str | None = None,
-    labels: AnyPath | None = None,
-    poses: AnyPath | None = None,
+    labels: AnyPath | Values | None = None,
+    poses: AnyPath | Values | None = None,
     preset: Preset | None = None,
     size: int | None = None,
     minutes: float | None = None,
@@ -40,8 +45,10 @@ def train(
 ) -> Model:
     """Train on `data` in the run folder `out`, or resume the run that is there.
 
-    The options are those of `unbraid train`. `set` is a mapping such as `{"content_size": 64}`,
-    or a list of `KEY=VALUE` texts.
+    `data` is a path, or images in memory; with those, `labels` and `poses` can be sequences.
+    The options are those of `unbraid train`. `method` can also be a method's settings. `set` is a
+    mapping such as `{"content_size": 64}`, or a list of `KEY=VALUE` texts. Each of `callbacks` is
+    called with a `TrainingEvent` at every logged step.
     """
     from unbraid.training.options import gather
     from unbraid.training.run import train_run
@@ -50,8 +57,8 @@ def train(
         raise UnbraidError("`callbacks` must be a list of functions, such as [print].")
     flags = {
         "method": method,
-        "labels": labels,
-        "poses": poses,
+        "labels": labels if isinstance(labels, str | PathLike) else None,
+        "poses": poses if isinstance(poses, str | PathLike) else None,
         "preset": preset,
         "size": size,
         "minutes": minutes,
@@ -63,7 +70,7 @@ def train(
     }
     options = gather(flags, None if config is None else as_path(config), set or {})
     return train_run(
-        as_path(data),
+        as_source(data, labels, poses),
         as_path(out),
         options,
         choose_device(str(device)),

@@ -7,7 +7,6 @@ from runs import config, logged, snapshot, train, weights
 
 import unbraid
 from unbraid import UnbraidError
-from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.methods import METHODS
 from unbraid.storage import read_tensors
 from unbraid.training.rounds import Schedule
@@ -72,11 +71,13 @@ def test_a_short_extension_does_no_harm_and_a_long_one_gains(chairs, tmp_path, n
 
 
 def test_fine_tuning_learns_new_classes_and_holds_the_old(chairs, tmp_path):
-    write_chairs(tmp_path / "new", 2, size=32, azimuths=6, elevations=(20,), first=50)
     old = train(chairs, tmp_path / "old", steps=300)
-    new = train(tmp_path / "new", tmp_path / "run", from_model=tmp_path / "old", steps=150)
+    negatives = 1 - old.dataset().train.images(range(8))
+    options = {"labels": ["negative"] * 8, "from_model": tmp_path / "old", "steps": 150}
+    new = train(negatives, tmp_path / "run", **options)
     kept, learned = (
-        error(new, m.dataset().train) / error(old, m.dataset().train) for m in (old, new)
+        error(new, images) / error(old, images)
+        for images in (old.dataset().train, new.dataset().train)
     )
     assert kept < 1.25
     assert learned < 0.9

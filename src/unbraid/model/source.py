@@ -14,7 +14,13 @@ from unbraid.storage import read_document
 def reopen_data(run: Path, framing: Framing, fingerprint: str) -> Dataset | None:
     """The run's data with its split, or None if the data is gone."""
     recorded = current_config(read_document(run / CONFIG))
-    path = Path(str(recorded.get("data_path")))
+    if recorded.get("data_path") is None:
+        raise UnbraidError(
+            f"{run} was trained on images in memory, and keeps no copy of them. Pass the images to "
+            "evaluate on as `data`. Or repeat the call of `unbraid.train`: it returns the finished "
+            "model at once, with its held-out images."
+        )
+    path = Path(str(recorded["data_path"]))
     if not path.exists():
         return None
     settings = validate(DataSettings, recorded.get("data"), f"{run / CONFIG} is damaged")

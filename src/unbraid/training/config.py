@@ -8,6 +8,7 @@ from pydantic import Field
 
 from unbraid.data.dataset import DataSettings
 from unbraid.data.framing import Framing
+from unbraid.data.sources.files import Source
 from unbraid.hardware import Precision
 from unbraid.methods import method_named
 from unbraid.methods.base import MethodSettings
@@ -99,7 +100,8 @@ class RunConfig(Request):
         earlier = request.steps in totals or request.minutes in self.earlier_minutes
         return earlier or self.has_budget(request)
 
-    def moved(self, data: Path | None, request: Request) -> "RunConfig":
+    def moved(self, data: Source, request: Request) -> "RunConfig":
         """With what may change between two commands."""
-        place = {"data_path": data and str(data.resolve()), "data": request.data}
-        return self.model_copy(update=place | {"runtime": request.runtime})
+        path = str(data.resolve()) if isinstance(data, Path) else None
+        changes = {"data_path": path, "data": request.data, "runtime": request.runtime}
+        return self.model_copy(update=changes)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from unbraid.data.sources.files import Source
 from unbraid.extras import require_extra
 from unbraid.files import require_folder_name
 from unbraid.methods import METHODS
@@ -75,7 +76,7 @@ class Launch:
         self.ranks.wait()  # Until the leader has written the model.
 
     def config(
-        self, planner: Planner, request: Request, data: Path | None, fingerprint: str
+        self, planner: Planner, request: Request, data: Source, fingerprint: str
     ) -> RunConfig:
         """The new run's, or the stored one's with what may change on resuming."""
         config = self.stored or planner.new_run(request, self.options, fingerprint)

@@ -11,6 +11,7 @@ import torch
 
 from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.framing import Framing
+from unbraid.data.sources.files import Source
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.evaluation.verdict import default_method
 from unbraid.methods import METHODS, method_named, method_of
@@ -74,7 +75,7 @@ def parent_options(parent: Model) -> Options:
 
 
 def resolve(
-    data: Path, options: Options, device: torch.device, defaults: Options | None = None
+    data: Source, options: Options, device: torch.device, defaults: Options | None = None
 ) -> tuple[Request, Dataset]:
     """Fill in what was not given, from `defaults` and then by the device and the data."""
     own, defaults = options, {"data.aside": _ASIDE} | (defaults or {})
@@ -231,12 +232,12 @@ def _default_method(dataset: Dataset, options: Options) -> str:
     return next((name for name in names if options.keys() <= _known_keys([name])), names[0])
 
 
-def _trainable(path: Path, dataset: Dataset, request: Request) -> Dataset:
+def _trainable(data: Source, dataset: Dataset, request: Request) -> Dataset:
     """Check that the method can learn from the data, and number the trained classes from 0."""
     train = dataset.train
     if len(train) < _FEWEST_IMAGES:
         raise UnbraidError(
-            f"{path} leaves {len(train)} images to train on. At least {_FEWEST_IMAGES} are "
+            f"There are {len(train)} images to train on in {data}. At least {_FEWEST_IMAGES} are "
             "needed, and a few hundred for a useful model."
         )
     if train.labels is not None:
@@ -244,12 +245,21 @@ def _trainable(path: Path, dataset: Dataset, request: Request) -> Dataset:
         classes = tuple(train.classes[number] for number in present)
         train = replace(train, classes=classes, labels=labels)
     elif method_named(request.method).needs_labels:
-        if request.start_from is None or request.data.labels == "none":
+        name = _only_class(data, train.names[0])
+        if name is None or request.start_from is None or request.data.labels == "none":
+            remedy = "Put the images in one folder a class, or name a table with --labels"
+            if not isinstance(data, Path):
+                remedy = "Pass one for each image as --labels"
             raise UnbraidError(
-                f"{request.method} needs class labels, and {path} gives none. Put the images in "
-                "one folder a class, or name a table with --labels, or use --method kin."
+                f"{request.method} needs class labels, and {data} gives none. {remedy}, or use "
+                "--method kin."
             )
-        # Fine-tuning on one folder adds one class, of that folder's name.
-        name = (path.resolve() / train.names[0]).parent.name
         train = replace(train, classes=(name,), labels=np.zeros(len(train), np.int64))
     return replace(dataset, train=train)
+
+
+def _only_class(data: Source, image: str) -> str | None:
+    """Fine-tuning can add a single class, named by its folder or by its images' one label."""
+    if isinstance(data, Path):
+        return (data.resolve() / image).parent.name
+    return data.listing.columns.get("label", {}).get(image)

@@ -76,6 +76,7 @@ class Replay:
             labels=np.concatenate([data.labels, labels]),
             poses=None,
             landmarks=None,
+            sizes=None,
         )
 
 

@@ -8,6 +8,7 @@ import torch
 from unbraid.console import say
 from unbraid.data.dataset import Dataset
 from unbraid.data.imageset import ImageSet
+from unbraid.data.sources.files import InMemory, Source
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.verdict import data_cautions, default_method, is_worse, judge
 from unbraid.model import Model
@@ -32,7 +33,7 @@ _FIRST_FORMAT_JUDGED = 4
 
 
 def train_run(
-    data: Path,
+    data: Source,
     out: Path,
     options: Options,
     device: torch.device,
@@ -40,7 +41,6 @@ def train_run(
     callbacks: Sequence[Callback] = (),
 ) -> Model:
     launch = Launch(out, options, device)
-    folder, stored = launch.folder, launch.stored
     if extend:
         _check_extend(launch)
     parent = _parent(launch)
@@ -50,40 +50,57 @@ def train_run(
     _check_parent(parent, request)
 
     finished = _finished_model(launch)
-    longer = stored is not None and not stored.has_had(request)
-    if longer and finished is None:
-        raise UnbraidError(f"{out} is unfinished. Finish it with its own command, then extend.")
-    if finished is not None and _lacks_verdict(folder):
+    if finished is not None and _lacks_verdict(launch.folder):
         with launch.holding(request):
             if launch.ranks.leads:
-                _judge(folder, finished, dataset)
-    if finished is not None and not longer:
-        pending = RunFolder(folder.extension).read_config()
-        advice = "To train it for longer, add --extend."
-        advice = extension.how_to_go_on(folder, pending) if pending else advice
-        say(f"{out} is already finished. {advice}")
-        return finished
-    if stored and longer and (kept := extension.rejected_extension(folder, stored, request)):
-        say(f"This extension has been tried, and was worse. It is in {kept}.")
-        return Model(folder.model, launch.device)
+                _judge(launch.folder, finished, dataset)
+    if _has_steps_to_take(launch, request, finished):
+        if "method" not in defaults | options and (other := _without_download(request, dataset)):
+            request, dataset = resolve(data, options, launch.device, {"method": other})
+        require_weights(request.method_settings().pretrained())
+        _train(launch, request, data, dataset, parent, finished, callbacks)
+    model = Model(launch.folder.model, launch.device)
+    if isinstance(data, InMemory):
+        model.training_data = dataset
+    return model
 
+
+def _has_steps_to_take(launch: Launch, request: Request, finished: Model | None) -> bool:
+    """If not, it says why."""
+    folder, stored = launch.folder, launch.stored
+    if stored is None or (finished is None and stored.has_had(request)):
+        return True
+    if finished is None:
+        raise UnbraidError(
+            f"{folder.path} is unfinished. Finish it with its own command, then extend."
+        )
+    if stored.has_had(request):
+        advice = "To train it for longer, add --extend."
+        if pending := RunFolder(folder.extension).read_config():
+            advice = extension.how_to_go_on(folder, pending)
+        say(f"{folder.path} is already finished. {advice}")
+        return False
+    if kept := extension.rejected_extension(folder, stored, request):
+        say(f"This extension has been tried, and was worse. It is in {kept}.")
+    return kept is None
+
+
+def _without_download(request: Request, dataset: Dataset) -> str | None:
+    """The method to fall back on, if the default one's pretrained weights cannot be had."""
     try:
         require_weights(request.method_settings().pretrained())
     except UnbraidError:
-        offline = default_method(dataset.train, offline=True)
-        if "method" in defaults | options or offline == request.method:
+        if (other := default_method(dataset.train, offline=True)) == request.method:
             raise
-        say(f"Training {offline}, since the pretrained weights of {request.method} cannot be had.")
-        request, dataset = resolve(data, options, launch.device, {"method": offline})
-        require_weights(request.method_settings().pretrained())
-    _train(launch, request, data, dataset, parent, finished, callbacks)
-    return Model(folder.model, launch.device)
+        say(f"Training {other}, since the pretrained weights of {request.method} cannot be had.")
+        return other
+    return None
 
 
 def _train(
     launch: Launch,
     request: Request,
-    data: Path,
+    data: Source,
     dataset: Dataset,
     parent: Model | None,
     finished: Model | None,
