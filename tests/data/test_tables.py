@@ -105,6 +105,28 @@ def test_two_columns_that_could_name_the_images_are_a_question(header):
     assert same.values["1.png"] == ("dog",)
 
 
+def test_file_numbers_as_a_spreadsheet_saves_them():
+    table = read("id,image,label\n1,3.0,dog\n2,1,cat\n", images=["001.png", "002.png", "003.png"])
+    assert table.values == {"003.png": ("dog",), "001.png": ("cat",)}
+    assert read("001 2\n002 1\n", images=["001.png", "002.png"]).values["001.png"] == ("2",)
+    with pytest.raises(UnbraidError, match="name others, such as 71"):
+        read("id,image,label\n1,71,dog\n2,72,cat\n", images=NUMBERED)
+
+
+def test_a_count_above_the_header_is_no_image():
+    table = read("2\nBald Male\n1.png -1 1\n2.png 1 -1\n", ["Male"], NUMBERED)
+    assert table.values == {"1.png": ("1",), "2.png": ("-1",)}
+
+
+def test_a_merged_cell_labels_each_of_its_rows():
+    book = openpyxl.Workbook()
+    for row in [("file", "label"), ("1.png", "cat"), ("2.png",), ("3.png", "dog")]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(stream := io.BytesIO())
+    assert read(stream.getvalue(), images=NUMBERED, title="t.xlsx").values["2.png"] == ("cat",)
+
+
 def test_a_comment_is_a_header_only_if_it_names_the_columns():
     text = "#Image BREED FAMILY\n#BREED: the class number\n1 5 1\n2 6 1\n"
     assert read(text, ["breed"], NUMBERED).values == {"1.png": ("5",), "2.png": ("6",)}

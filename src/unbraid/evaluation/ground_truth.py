@@ -20,8 +20,6 @@ from unbraid.model.folder import CONFIG
 from unbraid.settings import validate
 from unbraid.storage import read_document
 
-PathLike = AnyPath
-
 
 @dataclass(frozen=True)
 class Source:
@@ -116,6 +114,6 @@ def open_face_models(folder: AnyPath | None) -> FaceModels | None:
 def count_trained_on(model: Model, images: ImageSet) -> int:
     """How many of the images, or of their twins, the model or its parent was trained on."""
     seen = np.isin(images.hashes, model.training_hashes)
-    if (trained := model.code_bank.signatures) is not None:
-        seen |= have_twins(signatures(images), trained.cpu().numpy())
+    if model.training_signatures is not None:
+        seen |= have_twins(signatures(images), model.training_signatures)
     return int(seen.sum())

@@ -68,7 +68,7 @@ def _read_all(source: Path, up: str) -> dict[str, Tensor]:
         example = f" Skipped {faults[0]}." if faults else ""
         raise UnbraidError(f"{source} holds no readable {', '.join(SUFFIXES)} file.{example}")
     if len(objects) < len(files):
-        say(f"Left out {len(files) - len(objects):,} files that hold the same objects as others.")
+        say(f"Left out {len(files) - len(objects):,} files that are rotated copies or other forms.")
     for line in faults:
         say(f"Skipped {line}.")
     in_order = sorted(shapes, key=natural)

@@ -15,6 +15,7 @@ from unbraid.errors import UnbraidError
 MAX_TABLE_BYTES = 500 * 10**6
 SAMPLE_ROWS = 2000
 WHITESPACE = " "
+COMMENT_MARKS = ("#", "//", "%")
 
 Line = tuple[int, list[str]]
 

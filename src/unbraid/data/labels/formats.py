@@ -3,12 +3,12 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from unbraid.data.labels.delimited import table_text
+from unbraid.data.labels.delimited import COMMENT_MARKS, table_text
 from unbraid.errors import UnbraidError
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -20,14 +20,32 @@ def table_texts(raw: bytes, title: str) -> list[str]:
     try:
         if raw.startswith(_WORKBOOKS):
             book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-            sheets = map(book.get_sheet_by_name, book.sheet_names)
-            return [_as_csv(sheet.to_python(skip_empty_area=False)) for sheet in sheets]
+            return [_as_csv(_sheet(book, name, suffix != "ods")) for name in book.sheet_names]
         text = table_text(raw, title)
         if suffix in ("jsonl", "ndjson"):
-            return [_as_csv(_rows([json.loads(line) for line in text.split("\n") if line.strip()]))]
+            return [_as_csv(_rows(list(_json_lines(text))))]
         return [_as_csv(_rows(json.loads(text)))] if suffix == "json" else [text]
     except (CalamineError, ValueError, RecursionError, csv.Error) as error:
-        raise UnbraidError(f"Cannot read {title}: {error}. Save it as 'CSV UTF-8'.") from error
+        raise UnbraidError(f"Cannot read {title}: {error}. Mend it, or save it again.") from error
+
+
+def _sheet(book: CalamineWorkbook, name: str, merges: bool) -> list[list[Any]]:
+    """A cell merged down over several rows gives its value to each."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _json_lines(text: str) -> Iterator[Any]:
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        try:
+            if line.strip() and not line.startswith(COMMENT_MARKS):
+                yield json.loads(line)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {number} is not one JSON record ({error.msg})") from error
 
 
 def _rows(document: Any) -> list[Sequence[Any]]:

@@ -14,6 +14,7 @@ from unbraid.data.decode import IMAGE_SUFFIXES
 from unbraid.data.labels.folders import without_wrappers
 from unbraid.data.labels.split_names import split_named
 
+_NUMBER = re.compile(r"0*(\d{1,30})(?:\.0+)?")
 _ABSOLUTE = re.compile(r"[/\\~]|\w+:")
 
 
@@ -45,6 +46,19 @@ class FileFinder:
         """The images whose names end in all of `path`."""
         exact, loose = _spellings(path)
         return self.tails[0].get(exact) or self.tails[1].get(loose) or []
+
+    def numbered(self, cell: str) -> list[str]:
+        """003.png for 3 or 3.0, which is what a spreadsheet makes of 003."""
+        number = _NUMBER.fullmatch(cell)
+        return self._by_number.get(number[1], []) if number else []
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            if number := _NUMBER.fullmatch(posixpath.basename(_spellings(name)[1])):
+                found.setdefault(number[1], []).append(name)
+        return found
 
     @cached_property
     def folders(self) -> set[str]:
@@ -78,7 +92,7 @@ class Matcher:
             return self.files.find(cell)
         if self.folder and (beside := self.files.ending(f"{self.folder}/{cell}")):
             return beside
-        found = self.files.find(cell)
+        found = self.files.find(cell) or self.files.numbered(cell)
         if self.files.names_repeat:
             found = [name for name in found if self._is_own(name) or self._is_spelt_out(cell, name)]
         return found

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from unbraid.data.decode import IMAGE_SUFFIXES
 from unbraid.data.labels.delimited import (
+    COMMENT_MARKS,
     SAMPLE_ROWS,
     WHITESPACE,
     Line,
@@ -25,7 +26,6 @@ _FILE_HEADERS = {"file", "filename", "filepath", "path", "image", "img", "id"}
 _FILE_HEADERS |= {"imageid", "imagename", "imagepath", "imagefile"}
 _NAMES_FILES = re.compile(r"(file|image|img|photo|pic|picture|path)+(name|id|no|num|number)?")
 _COUNTS_ROWS = re.compile(r"(row|line)(id|no|num|number)?|index|idx|unnamed0")
-_COMMENT = ("#", "//", "%")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ def find_structure(
     column = best.column
     if files.reader > 1:
         rivals = [other.column for other in candidates if _is_rival(other, best, line, files)]
+        rivals += [each for each in _file_numbers(best, line, header) if each not in rivals]
         column = _by_header([column, *rivals], header, wanted, title) if rivals else column
     return Structure(best.text, best.delimiter, column, line, header)
 
@@ -77,7 +78,7 @@ def _is_image_name(cell: str) -> bool:
 
 def _is_comment(cells: list[str], file_column: int, files: Matcher) -> bool:
     """A row may start with # too, as a file's name, a row number or a colour does."""
-    if files.reader == 1 or not cells[0].startswith(_COMMENT):
+    if files.reader == 1 or not cells[0].startswith(COMMENT_MARKS):
         return False
     return " " in cells[0] * bool(file_column) or not files.find(cell_at(cells, file_column))
 
@@ -119,9 +120,23 @@ def _is_rival(other: _Candidate, best: _Candidate, header_line: int, files: Matc
         return False
     rows = [cells for line, cells in best.sample if line > header_line]
     pairs = [(cell_at(cells, best.column), cell_at(cells, other.column)) for cells in rows]
+    spelt = [any(map(files.files.find, cells)) for cells in zip(*pairs, strict=True)]
+    if spelt == [True, False]:  # 007 names 007.jpg better than 7 does.
+        return False
     repeats = len({theirs for _, theirs in pairs}) < 0.8 * len({ours for ours, _ in pairs})
     found = ((files.find(ours), files.find(theirs)) for ours, theirs in pairs)
     return not repeats and any(theirs and not {*ours} & {*theirs} for ours, theirs in found)
+
+
+def _file_numbers(best: _Candidate, header_line: int, header: list[str]) -> list[int]:
+    """Columns of numbers that are headed as files. Row numbers may match more images than they."""
+    cells = next((cells for line, cells in best.sample if line > header_line), [])
+    named = [
+        column for column, name in enumerate(header) if _NAMES_FILES.fullmatch(plain_name(name))
+    ]
+    if best.column in named or not cell_at(cells, best.column).isdigit():
+        return []
+    return [column for column in named if cell_at(cells, column)[:1].isdigit()]
 
 
 def _by_header(columns: list[int], header: list[str], wanted: Sequence[str], title: str) -> int:
@@ -151,6 +166,8 @@ def _find_header(table: _Candidate, files: Matcher, wanted: Sequence[str]) -> tu
     def is_data(cells: list[str]) -> bool:
         name = cell_at(cells, file_column)
         named = _is_image_name(name) or bool(name and files.find(name))
+        if files.reader > 1 and len(cells) == 1:  # CelebA's first line is 202599, a count.
+            return False
         return named and not _is_comment(cells, file_column, files)
 
     first = next(index for index, (_, cells) in enumerate(sample) if is_data(cells))

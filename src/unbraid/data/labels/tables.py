@@ -14,7 +14,7 @@ from unbraid.errors import UnbraidError, nearest_names
 
 _ON = re.compile(r"1([.,]0*)?|true|yes", re.IGNORECASE)
 _OFF = re.compile(r"0([.,]0*)?|false|no|", re.IGNORECASE)
-_NO_CLASSES = ("id", "index", "split", "width", "height")
+_NO_CLASS = re.compile(r"(id|index|split|width|height|note|remark|comment|url|source|date)s?")
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,9 @@ def _as_seen(value: str) -> str:
 
 def _one_hot_columns(structure: Structure, others: list[int], files: Matcher) -> list[int]:
     """Columns of 0 and 1, nearly every row of which has one 1. Attributes have any number."""
-    columns = [each for each in others if plain_name(structure.header[each]) not in _NO_CLASSES]
+    columns = [
+        each for each in others if not _NO_CLASS.fullmatch(plain_name(structure.header[each]))
+    ]
     single = []
     for _, cells in structure.rows(files):
         if files.find(cells[structure.file_column]):
