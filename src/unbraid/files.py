@@ -41,9 +41,8 @@ def as_path(path: AnyPath) -> Path:
 def as_paths(given: object) -> list[Path] | None:
     """A path or a list of paths as a list. None for anything else."""
     items = given if isinstance(given, list | tuple) else [given]
-    if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return [as_path(item) for item in items]
-    return None
+    paths = [as_path(item) for item in items if isinstance(item, str | os.PathLike)]
+    return paths if paths and len(paths) == len(items) else None
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from unbraid.data.decode import is_signed
 from unbraid.data.sources.discovery import candidates
 from unbraid.data.sources.listing import list_files
 from unbraid.errors import UnbraidError
@@ -26,7 +27,6 @@ from unbraid.files import (
 )
 from unbraid.model import Model
 from unbraid.model.folder import CARD, CONFIG, WEIGHTS
-from unbraid.pictures.files import is_signed
 
 _RUN_SIGNS = (WEIGHTS, "checkpoint.safetensors", "metrics.jsonl", OUTPUT_MARKER)
 _RUN_SUFFIXES = (".json", ".jsonl", ".safetensors")

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import mimetypes
 import re
 import shutil
 import signal
@@ -11,9 +12,11 @@ import sys
 import httpx
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 from PIL import Image
 
 import unbraid
+from unbraid.apps.explorer.server import build_app
 from unbraid.apps.explorer.studio import Drawing, Studio
 from unbraid.data.inputs import open_images
 from unbraid.methods import METHODS
@@ -59,6 +62,14 @@ def page(address):
 
 def pixels(content):
     return np.asarray(Image.open(io.BytesIO(content))).transpose(2, 0, 1) / 255
+
+
+def test_the_script_is_typed_whatever_the_system_says(trained, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    app = build_app(Studio(unbraid.load(trained("lord")), None))
+    answer = TestClient(app, base_url="http://127.0.0.1").get("/page.js")
+    assert answer.headers["content-type"].startswith("text/javascript")
 
 
 @pytest.mark.parametrize("method", METHODS)

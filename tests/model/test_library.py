@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from runs import snapshot
 
 import unbraid
@@ -108,3 +109,18 @@ def test_every_picture_is_drawn_by_the_translator_with_its_style_photo(
         seen.clear()
         call()
         assert seen[-1]
+
+
+def test_images_in_memory_give_what_their_files_give(model, chairs, tmp_path):
+    files = sorted(chairs.glob("*/*.png"))
+    array = np.stack([np.array(Image.open(file)) for file in files])
+    labels = [file.parent.name for file in files]
+    codes = unbraid.encode(model, array, labels=labels)
+    assert torch.equal(codes.content, unbraid.encode(model, chairs).content)
+    assert codes.classes == labels == unbraid.encode(model, files).classes
+    assert unbraid.search(model, files[17], array, top=1)[0].index == 17
+    assert unbraid.translate(model, array[:3], Image.open(files[9]), out=tmp_path) == 3
+    options = {"metrics": ["swaps"], "samples": 16, "objects": True}
+    expected = unbraid.evaluate(model, chairs, **options)["control_style"]
+    (scores,) = unbraid.compare([model], array, labels=labels, **options).runs
+    assert scores["control_style"] == expected

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from unbraid.console import say
 from unbraid.data.labels.pairs import COLUMNS, PAIRS_FILE
+from unbraid.errors import UnbraidError
 from unbraid.files import atomic_write, distinct_stems, spreadsheet_text
 from unbraid.outputs import make_folder, output_folder
 from unbraid.pictures.files import png_bytes
@@ -97,19 +98,21 @@ class TranslationFolder:
             yield dict(zip(COLUMNS, map(spreadsheet_text, texts), strict=True))
 
     def _earlier_table(self) -> Iterator[list[str]]:
-        if self.table.is_file():
-            with self.table.open(
-                encoding="utf-8-sig", errors="surrogateescape", newline=""
-            ) as file:
+        if not self.table.is_file():
+            return
+        with self.table.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+            try:
                 yield from csv.reader(file)
+            except csv.Error as error:
+                raise UnbraidError(
+                    f"Cannot add to {self.table}: {error}. Mend it or move it, then run the same "
+                    "command again."
+                ) from error
 
     def _earlier_columns(self) -> list[str]:
         """Those of the table that is there, if it is one of translations."""
-        with suppress(csv.Error):
-            header = next(self._earlier_table(), [])
-            if set(COLUMNS[:2]) <= set(header):
-                return header
-        return []
+        header = next(self._earlier_table(), [])
+        return header if set(COLUMNS[:2]) <= set(header) else []
 
     def _earlier_rows(self, of_this_job: bool) -> Iterator[dict[str, str]]:
         """The rows about files of this job's names, or else all the others."""

@@ -1,6 +1,7 @@
 """Scoring a folder of translations that any program made."""
 
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from unbraid.data.grouping import members, rank_in_class
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import open_images
 from unbraid.data.labels.pairs import Pair, read_pairs, read_size
+from unbraid.data.sources.memory import as_source
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.ground_truth import Source
 from unbraid.evaluation.groups import choose_groups
@@ -20,6 +22,7 @@ from unbraid.evaluation.metrics.external import EXTERNAL_METRICS, ExternalTransl
 from unbraid.evaluation.metrics.score import Array
 from unbraid.evaluation.scores import Scores
 from unbraid.hardware import choose_device
+from unbraid.settings import validate
 
 
 def score_translations(table: Path, options: Options, device: str) -> Scores:
@@ -27,13 +30,15 @@ def score_translations(table: Path, options: Options, device: str) -> Scores:
     if data is None:
         raise UnbraidError(f"Name the images that {table} lists: unbraid evaluate FOLDER DATA.")
     chosen, framing = choose_groups(options.metrics), Framing(size=read_size(table))
-    settings = DataSettings(labels=str(options.labels or "auto"), poses=poses and str(poses))
-    dataset = open_dataset(Path(data), framing, settings)
+    truth = {"labels": options.labels, "poses": poses}
+    tables = {key: str(value) for key, value in truth.items() if isinstance(value, str | PathLike)}
+    settings, data = validate(DataSettings, tables, "The labels"), as_source(data, **truth)
+    dataset = open_dataset(data, framing, settings)
     everything, random = dataset.everything, np.random.default_rng(options.seed)
     pairs = read_pairs(table, everything)
     external, named = _sample(pairs, everything, framing, 4 * options.samples, random)
 
-    real = dataset if train_data is None else open_dataset(Path(train_data), framing, settings)
+    real = dataset if train_data is None else open_dataset(as_source(train_data), framing, settings)
     training = real.train or real.everything
     others = np.flatnonzero(~np.isin(training.hashes, everything.hashes[named]))
     words = f"{len(external.contents):,} of the {len(pairs):,} translations of {data}"

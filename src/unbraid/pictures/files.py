@@ -83,19 +83,6 @@ def save_animation(frames: Iterable[Tensor], path: Path) -> None:
         )
 
 
-def is_signed(path: Path) -> bool:
-    """Whether the file is a picture that we wrote."""
-    key, name = PNG_SIGNATURE
-    try:
-        with Image.open(path, formats=[kind.name for kind in _FORMATS.values()]) as picture:
-            if picture.format == "PNG":
-                return picture.info.get(key) == name
-            software = picture.getexif().get(ExifTags.Base.Software)
-            return software == name or picture.info.get("comment") == name.encode()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return False
-
-
 def _options(suffix: str, **texts: str) -> dict[str, Any]:
     """Pillow's, with the signature by which a picture of ours is never taken for data."""
     info, exif = PngImagePlugin.PngInfo(), Image.Exif()
