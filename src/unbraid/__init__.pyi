@@ -7,6 +7,8 @@ from .apps.encode import encode as encode
 from .apps.explorer import explore as explore
 from .apps.export import export as export
 from .apps.grid import grid as grid
+from .apps.inspection import Inspection as Inspection
+from .apps.inspection import inspect as inspect
 from .apps.interpolate import interpolate as interpolate
 from .apps.notebook import show as show
 from .apps.search import Index as Index

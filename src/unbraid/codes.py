@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import torch
 from torch import Tensor
@@ -64,11 +64,3 @@ def common_length(lengths: Mapping[str, int], what: str) -> int:
         counts = " and ".join(f"{length} {name}" for name, length in lengths.items())
         raise UnbraidError(f"Cannot pair {counts} {what}. Give equally many, or a single one.")
     return many.pop() if many else 1
-
-
-class Autoencoder(Protocol):
-    """Images are float N x 3 x H x W tensors in [0, 1]."""
-
-    def encode(self, images: Tensor) -> Codes: ...
-
-    def decode(self, codes: Codes) -> Tensor: ...

@@ -104,13 +104,6 @@ def require_folder_name(path: Path) -> None:
         )
 
 
-def refuse_overwrite(path: Path, force: bool) -> None:
-    if path.is_dir():
-        raise UnbraidError(f"{path} is a folder. Name a file.")
-    if path.exists() and not force:
-        raise UnbraidError(f"{path} already exists. Choose another name, or pass --force.")
-
-
 def spreadsheet_text(text: str) -> str:
     """Keep a user's text from being run as a formula when a CSV file is opened."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
@@ -124,12 +117,6 @@ def is_vacant(folder: Path) -> bool:
     return all(
         entry.name in litter or entry.name.startswith(".partial-") for entry in folder.iterdir()
     )
-
-
-def require_suffix(path: Path, *suffixes: str) -> None:
-    if path.suffix.lower() not in suffixes:
-        kinds = " or ".join(suffixes)
-        raise UnbraidError(f"This command writes a {kinds} file. Give {path} that ending.")
 
 
 def distinct_stems(names: list[str]) -> list[str]:

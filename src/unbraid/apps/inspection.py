@@ -1,47 +1,129 @@
 """What `train` would make of some data, without training."""
 
+import base64
+import copy
+import html
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from unbraid.data.grouping import round_robin
+from unbraid.data.cache.store import packs_folder
+from unbraid.data.dataset import Dataset
 from unbraid.data.imageset import ImageSet
+from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.data.splits import duplicates_across
-from unbraid.pictures.files import save_picture
+from unbraid.evaluation.metrics.sampling import even_sample
+from unbraid.evaluation.verdict import data_cautions
+from unbraid.files import AnyPath, as_path
+from unbraid.hardware import choose_device
+from unbraid.methods import MethodName, MethodSettings
+from unbraid.outputs import output_file
+from unbraid.pictures.files import PICTURE_SUFFIXES, png_bytes, save_picture
 from unbraid.pictures.sheets import contact_sheet
-from unbraid.training.options import Options, resolve
+from unbraid.training.config import Preset
+from unbraid.training.options import gather, resolve
 
 _SHEET_COLUMNS, _SHEET_ROWS, _LISTED = 12, 8, 10
 
 
-def inspect_data(data: Path, given: Options, device: torch.device, sheet: Path) -> dict[str, Any]:
-    """The findings, as JSON values. The contact sheet is written to `sheet`."""
-    request, dataset = resolve(data, given, device)
+@dataclass(frozen=True, eq=False, repr=False)
+class Inspection:
+    """What `inspect` found. It prints as text, and a notebook shows the contact sheet too."""
+
+    _found: dict[str, Any]
+    sheet: Tensor
+    """Some training images as the model would see them, 3 x H x W."""
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why the data is unlikely to give a useful model. Empty if there is no such sign."""
+        return list(self._found["cautions"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._found)
+
+    def __repr__(self) -> str:
+        return "\n".join(_describe(self._found))
+
+    def _repr_html_(self) -> str:
+        picture = base64.b64encode(png_bytes(self.sheet)).decode()
+        return (
+            f"<pre>{html.escape(repr(self))}</pre>"
+            f'<img alt="Contact sheet" src="data:image/png;base64,{picture}">'
+        )
+
+
+def inspect(
+    data: DataLike,
+    *,
+    method: MethodName | MethodSettings | str | None = None,
+    labels: AnyPath | Iterable[Any] | None = None,
+    poses: AnyPath | Iterable[Any] | None = None,
+    preset: Preset | None = None,
+    size: int | None = None,
+    device: str = "auto",
+    holdout: float | None = None,
+    split_seed: int | None = None,
+    config: AnyPath | None = None,
+    set: Mapping[str, Any] | Iterable[str] | None = None,
+    out: AnyPath | None = None,
+    force: bool = False,
+) -> Inspection:
+    """Show what `train` would learn from with these options, and whether it is likely to work.
+
+    The contact sheet is written to `out`, or else into the cache.
+    """
+    flags = {
+        "method": method,
+        "labels": labels if isinstance(labels, str | PathLike) else None,
+        "poses": poses if isinstance(poses, str | PathLike) else None,
+        "preset": preset,
+        "size": size,
+        "holdout": holdout,
+        "split_seed": split_seed,
+    }
+    options = gather(flags, None if config is None else as_path(config), set or {})
+    path = packs_folder().parent / "contact-sheet.png"
+    if out is not None:
+        inputs = [data, config, options.get("data.labels"), options.get("data.poses")]
+        path = output_file(out, PICTURE_SUFFIXES, inputs, force)
+    chosen = choose_device(str(device))
+    request, dataset = resolve(as_source(data, labels, poses), options, chosen)
+
+    rows = even_sample(dataset.train, _SHEET_COLUMNS * _SHEET_ROWS, np.random.default_rng(0))
+    sheet = contact_sheet(dataset.train.images(rows), min(_SHEET_COLUMNS, len(rows)))
+    save_picture(sheet, path)
+    plan = {
+        "contact_sheet": str(path),
+        "train": request.model_dump(mode="json") | {"device": str(chosen)},
+        "downloads": sorted({*request.method_settings().pretrained()}),
+    }
+    return Inspection(_findings(dataset) | plan, sheet)
+
+
+def _findings(dataset: Dataset) -> dict[str, Any]:
     train, heldout = dataset.train, dataset.heldout
-    order = round_robin(np.random.default_rng(0).permutation(len(train)), train.labels)
-    shown = train.images(np.sort(order[: _SHEET_COLUMNS * _SHEET_ROWS]))
-    save_picture(contact_sheet(shown, min(_SHEET_COLUMNS, len(shown))), sheet)
     return {
         "layout": dataset.layout,
         "images": len(dataset.everything),
-        "splits": {"train": len(train), "heldout": len(heldout) if heldout else 0},
+        "splits": {"train": len(train), "heldout": len(heldout or ())},
+        "set_aside": len(dataset.aside or ()),
         "classes": _class_sizes(train),
         "heldout_classes": _class_sizes(heldout) if heldout else {},
         "sizes": {f"{w}x{h}": count for (w, h), count in dataset.sizes.most_common()},
         "skipped": [{"file": name, "reason": reason} for name, reason in dataset.skipped],
         "duplicates_across_splits": duplicates_across(train, heldout) if heldout else [],
         "notes": dataset.notes,
-        "contact_sheet": str(sheet),
-        "train": request.model_dump(mode="json") | {"device": str(device)},
-        "downloads": sorted(set(request.method_settings().pretrained())),
+        "cautions": data_cautions(dataset),
     }
 
 
-def describe(found: dict[str, Any]) -> str:
-    """The findings for a reader."""
+def _describe(found: dict[str, Any]) -> list[str]:
     plan, splits = found["train"], found["splits"]
     skipped = [f"{entry['file']}: {entry['reason']}" for entry in found["skipped"]]
     twins = [f"{held} is {trained}" for trained, held in found["duplicates_across_splits"]]
@@ -51,7 +133,7 @@ def describe(found: dict[str, Any]) -> str:
     lines = [
         *found["notes"],
         f"Images: {found['images']:,} ({splits['train']:,} to train on, "
-        f"{splits['heldout']:,} held out)",
+        f"{splits['heldout']:,} held out, {found['set_aside']:,} set aside)",
         *_listing("Classes to train on", [f"{k}: {n:,}" for k, n in found["classes"].items()]),
         *_listing("Different sizes", [f"{size}: {n:,}" for size, n in found["sizes"].items()]),
         *_listing("Skipped files", skipped),
@@ -63,7 +145,7 @@ def describe(found: dict[str, Any]) -> str:
     ]
     if found["downloads"]:
         lines.append(f"It needs these pretrained weights: {', '.join(found['downloads'])}.")
-    return "\n".join(lines)
+    return lines + [f"Caution: {caution}" for caution in found["cautions"]]
 
 
 def _class_sizes(images: ImageSet) -> dict[str, int]:

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option, echo
 
 from unbraid.cli import options as o
-from unbraid.files import refuse_overwrite, require_suffix
 
 
 def demo(
@@ -36,35 +35,31 @@ def inspect(
     config: o.Config = None,
     assignments: o.Set = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE.png", help="The contact sheet. Default: in the cache.")
+        Path | None, Option(metavar="FILE", help="The contact sheet. Default: in the cache.")
     ] = None,
     json: o.Json = False,
     force: o.Force = False,
     device: o.Device = "auto",
 ) -> None:
-    """Show what train would learn from, and with which settings."""
-    if out:
-        require_suffix(out, ".png")
-        refuse_overwrite(out, force)
-    from unbraid.apps.inspection import describe, inspect_data
-    from unbraid.data.cache.store import packs_folder
-    from unbraid.hardware import choose_device
-    from unbraid.training.options import gather
+    """Show what train would learn from, with which settings, and whether it may work."""
+    from unbraid import inspect
 
-    flags = {
-        "labels": labels,
-        "poses": poses,
-        "method": method,
-        "preset": preset,
-        "size": size,
-        "holdout": holdout,
-        "split_seed": split_seed,
-    }
-    sheet = out or packs_folder().parent / "contact-sheet.png"
-    found = inspect_data(
-        data, gather(flags, config, assignments or []), choose_device(device), sheet
+    found = inspect(
+        data,
+        method=method,
+        labels=labels,
+        poses=poses,
+        preset=preset,  # type: ignore[arg-type]  # Checked there.
+        size=size,
+        device=device,
+        holdout=holdout,
+        split_seed=split_seed,
+        config=config,
+        set=assignments,
+        out=out,
+        force=force,
     )
-    echo(json_module.dumps(found, indent=2) if json else describe(found))
+    echo(json_module.dumps(found.to_dict(), indent=2) if json else found)
 
 
 def train(

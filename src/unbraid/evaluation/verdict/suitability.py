@@ -51,15 +51,14 @@ def default_method(images: ImageSet, offline: bool = False) -> str:
     """The method that measures best on such data. `offline` prefers `lord` to a download."""
     if images.labels is None or np.bincount(images.labels).max(initial=0) < 2:
         return "kin"
-    return "overlord" if classes_are_broad(images) and not offline else "lord"
+    return "overlord" if _classes_are_broad(images) and not offline else "lord"
 
 
-def classes_are_broad(images: ImageSet) -> bool:
+def _classes_are_broad(images: ImageSet) -> bool:
     """Whether there are a few large classes, other than single objects in known poses."""
     if not has_classes(images) or classes_are_fine(images.labels):
         return False
-    sizes = np.unique(images.labels, return_counts=True)[1]
-    return bool(np.median(sizes) >= _BROAD_CLASS) and images.poses is None
+    return len(images) >= _BROAD_CLASS * len(images.classes) and images.poses is None
 
 
 def different_images(images: ImageSet) -> int:
