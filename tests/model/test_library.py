@@ -11,6 +11,7 @@ from runs import snapshot
 
 import unbraid
 from unbraid import UnbraidError
+from unbraid.cli import app
 from unbraid.data.inputs import as_images
 from unbraid.model.translation import Translator
 
@@ -124,3 +125,9 @@ def test_images_in_memory_give_what_their_files_give(model, chairs, tmp_path):
     expected = unbraid.evaluate(model, chairs, **options)["control_style"]
     (scores,) = unbraid.compare([model], array, labels=labels, **options).runs
     assert scores["control_style"] == expected
+
+
+def test_every_command_has_its_function():
+    for command in app.registered_commands:
+        assert callable(getattr(unbraid, command.callback.__name__))
+    assert all(getattr(unbraid, name) for name in unbraid.__all__)

@@ -45,7 +45,7 @@ def test_rotated_copies_are_one_object(tmp_path, command):
         savemat(tmp_path / f"chair_000000001_{turn}.mat", {"instance": np.ones((3, 4, 5))})
     ended = command("shape", "render", tmp_path, "--out", tmp_path / "renders", "--views", 2)
     assert list(read_shapes(tmp_path / "renders")) == ["chair_000000001_1"]
-    assert "2 files that hold the same objects as others" in ended.stderr
+    assert "2 files that are rotated copies" in ended.stderr
     assert "not empty" in command("shape", "render", tmp_path, "--out", tmp_path / "renders").stderr
 
 

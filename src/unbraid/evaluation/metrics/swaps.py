@@ -67,7 +67,6 @@ class Swaps:
 
 def swap(model: Translator, images: ImageSet, first: Array, second: Array) -> Swaps:
     """Give each `first` image the codes of its `second`, one code at a time."""
-    model = getattr(model, "translator", model)
     columns: dict[str, list[Array]] = {}
     for part in batches(len(first), side(images)):
         own, other = images.images(first[part]), images.images(second[part])
@@ -80,7 +79,7 @@ def swap(model: Translator, images: ImageSet, first: Array, second: Array) -> Sw
             found[f"distance {name}"] = (code - getattr(codes, name)).norm(dim=1).numpy()
             found[f"length {name}"] = code.norm(dim=1).numpy()
             if name == "content":
-                found |= _kept(encode(model, result), content=others, rest=codes)
+                found |= kept_codes(encode(model, result), content=others, rest=codes)
         for key, values in found.items():
             columns.setdefault(key, []).append(values)
     whole = {key: np.concatenate(parts) for key, parts in columns.items()}
@@ -127,7 +126,7 @@ def swap_scores(model: Translator, eval_set: "EvaluationSet") -> Findings:
     return Findings(scores, notes=swaps.faults())
 
 
-def _kept(again: Codes, content: Codes, rest: Codes) -> dict[str, Array]:
+def kept_codes(again: Codes, content: Codes, rest: Codes) -> dict[str, Array]:
     return {
         "content": _nearer(again.content, content.content, rest.content),
         "rest": _nearer(again.appearance(), rest.appearance(), content.appearance()),

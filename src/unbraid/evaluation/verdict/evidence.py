@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from unbraid.data.imageset import ImageSet
 from unbraid.evaluation.metrics.sampling import l1, median_image
 from unbraid.evaluation.metrics.score import Array, Score, bootstrap, share
-from unbraid.evaluation.metrics.swaps import _kept as kept_codes
+from unbraid.evaluation.metrics.swaps import kept_codes
 from unbraid.evaluation.verdict.features import coarse_l1, detail, outlines, resized
 from unbraid.evaluation.verdict.pairs import Partners, Questions
 from unbraid.model.translation import Encoded, Translator
