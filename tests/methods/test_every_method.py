@@ -69,15 +69,17 @@ def many_chairs(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("method", "steps", "settings"),
+    ("method", "steps", "settings", "most"),
     [
-        ("lord", 500, {}),
-        ("kin", 500, {"kin.pretrained": False}),
-        ("dismo", 600, {"codes.visits": 20}),
-        ("overlord", 300, {"synthesis.share": 0.05}),
+        ("lord", 500, {}, 0.7),
+        ("kin", 500, {"kin.pretrained": False}, 0.76),
+        ("dismo", 600, {"codes.visits": 20}, 0.75),
+        ("overlord", 300, {"synthesis.share": 0.05}, 0.7),
     ],
 )
-def test_unseen_chairs_are_moved_into_new_poses(method, steps, settings, many_chairs, tmp_path):
+def test_unseen_chairs_are_moved_into_new_poses(
+    method, steps, settings, most, many_chairs, tmp_path
+):
     model = train(
         many_chairs,
         tmp_path,
@@ -88,8 +90,8 @@ def test_unseen_chairs_are_moved_into_new_poses(method, steps, settings, many_ch
         holdout=0.15,
         set=settings,
     )
-    # Copying the content or the style image scores 1.
-    assert unbraid.evaluate(model, metrics=["transfer_l1"])["transfer_ratio"].value < 0.8
+    # Copying the content or the style image scores 1, and a content code with no bottleneck 0.78.
+    assert unbraid.evaluate(model, metrics=["transfer_l1"])["transfer_ratio"].value < most
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].needs_labels])
@@ -149,4 +151,5 @@ def test_leakage_is_logged_over_training(chairs, tmp_path):
     train(chairs, tmp_path, "overlord", set=settings)
     curve = [line["leakage"] for line in logged(tmp_path) if "leakage" in line]
     assert len(curve) == 3
-    assert curve[0]["label_from_content"] > curve[0]["chance"] == pytest.approx(1 / 8)
+    # Four of the 48 images are set aside, and the largest classes keep six.
+    assert curve[0]["label_from_content"] > curve[0]["chance"] == pytest.approx(6 / 44)

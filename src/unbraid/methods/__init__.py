@@ -1,5 +1,7 @@
 """The methods and their settings. Importing a method's file registers it under its name."""
 
+# ruff: noqa: F401
+
 from typing import Literal
 
 from unbraid.losses.bottlenecks import Capacity
@@ -37,35 +39,4 @@ MethodName = Literal[
     "fader",
     "funit",
     "stargan2",
-]
-
-__all__ = [
-    "METHODS",
-    "AdversarialSettings",
-    "AnchorSettings",
-    "Capacity",
-    "CodesSettings",
-    "CycleVaeSettings",
-    "DismoSettings",
-    "DrNetSettings",
-    "EncoderSettings",
-    "FactorVaeSettings",
-    "FaderSettings",
-    "FunitSettings",
-    "GeneratorSettings",
-    "InstanceSettings",
-    "KinSettings",
-    "KinshipSettings",
-    "LordSettings",
-    "MapSettings",
-    "MethodName",
-    "MethodSettings",
-    "OverlordSettings",
-    "ReconstructionSettings",
-    "StageSettings",
-    "StarGan2Settings",
-    "SynthesisSettings",
-    "Transform",
-    "method_named",
-    "method_of",
 ]

@@ -26,8 +26,8 @@ _FILE = "model.safetensors"
 
 def require_weights(names: Iterable[str]) -> dict[str, Path]:
     """Find or download the named weights. Call it early: one message names all that are missing."""
-    found = {name: _find(name) for name in dict.fromkeys(names)}
-    missing = [name for name, path in found.items() if path is None]
+    paths = {name: _find(name) for name in dict.fromkeys(names)}
+    missing = [name for name, path in paths.items() if path is None]
     if missing:
         folder = os.environ.get(WEIGHTS_VARIABLE)
         cause = f"{folder} does not hold them" if folder else "they could not be downloaded"
@@ -39,7 +39,7 @@ def require_weights(names: Iterable[str]) -> dict[str, Path]:
             f"This command needs pretrained weights, and {cause}. Save these in a folder, and "
             f"name it in the environment variable {WEIGHTS_VARIABLE}:{sources}"
         )
-    return {name: path for name, path in found.items() if path is not None}
+    return {name: path for name, path in paths.items() if path is not None}
 
 
 def _find(name: str) -> Path | None:

@@ -92,9 +92,8 @@ class Overlord(LatentMethod[OverlordSettings]):
         """Eq. 5: l(G(e_y, E_s(x_i^trans), c'_i + z), x_i) + lambda_cb |c'_i|^2."""
         settings, codes = self.settings, self.learned_codes(batch, transformed=True)
         losses = self.reconstruction(self.generator(self.noisy(codes)), batch.images)
-        losses["bottleneck"] = settings.content_penalty * squared_norm(
-            codes.content - self._anchor(batch)
-        )
+        offset = codes.content - self._anchor(batch)
+        losses["bottleneck"] = settings.content_penalty * squared_norm(offset)
         if codes.style is not None and settings.style_penalty:
             losses["style"] = settings.style_penalty * squared_norm(codes.style)
         return losses
@@ -177,15 +176,8 @@ class Overlord(LatentMethod[OverlordSettings]):
         """The ridge encoder is solved for at once, so the stage's steps only measure it."""
         if (ridge := self._ridge()) is None:
             return None
-        stage = self.settings.encoders
-        optimiser = stage.optimiser({self._trained_encoders(): stage.rate, ridge: 0.0})
-        solve = partial(
-            ridge.fit, self.data, self.settings.mirror, self.learned_codes, self.label_table
-        )
-        return Stage(
-            "encoders",
-            epoch,
-            stage.batch_size,
-            [Update(self.encoder_loss, optimiser)],
-            precompute=solve,
-        )
+        stage, mirror = self.settings.encoders, self.settings.mirror
+        rates = {self._trained_encoders(): stage.rate, ridge: 0.0}
+        update = Update(self.encoder_loss, stage.optimiser(rates))
+        solve = partial(ridge.fit, self.data, mirror, self.learned_codes, self.label_table)
+        return Stage("encoders", epoch, stage.batch_size, [update], precompute=solve)

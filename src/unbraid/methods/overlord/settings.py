@@ -117,45 +117,38 @@ class OverlordSettings(LatentSettings):
         return super().pretrained() + ([RESNET.weights] if encoder else [])
 
     def unused(self) -> dict[str, str]:
-        trained, inherited = self.trained_codes(), super().unused()
-        kinds: list[str] = [self.encoder.kind] if trained or self.amortised else []
-        kinds += [self.style_kind] if self.style != "none" else []
-        kinds += (
-            ["imagenet"]
-            if self.pretrained_label_encoder and not self.pretrained_content_encoder
-            else []
-        )
-        encoder = {f"encoder.{name}": why for name, why in self.encoder.unused_by(kinds).items()}
-        if self.pretrained_content_encoder:
-            encoder.pop("encoder.view_size", None)
-        ridge = "pretrained_content_encoder reads content and class by ridge regression"
-        own_kind = trained or self.amortised or self.style == "deep"
-        unstyled = "style_size", "style_noise", "style_penalty", "transform", "refit_style"
+        trained, ridge = self.trained_codes(), self.pretrained_content_encoder
+        solved = "pretrained_content_encoder reads content and class by ridge regression"
+        styled = "style_size", "style_noise", "style_penalty", "transform", "refit_style"
+        unanchored = self.anchors.odd + self.anchors.even and not self.anchored
+        shared = {
+            key: why for key, why in super().unused().items() if not key.startswith("encoder.")
+        }
         return (
-            when(not trained, ridge, "encoders", "synthesis.encoder_rate", "synthesis.code_weight")
-            | when(
-                self.pretrained_content_encoder and not self.pretrained_label_encoder,
-                ridge,
-                "pretrained_label_encoder",
-            )
-            | when(
-                len(trained) < 2,
-                "pretrained encoders leave no two codes to train one for",
-                "one_trunk",
-            )
-            | when(not own_kind, "each encoder is shallow or pretrained", "encoder.kind")
-            | when(self.style == "none", "style is none", *unstyled)
+            when(not trained, solved, "encoders", "synthesis.encoder_rate", "synthesis.code_weight")
+            | when(ridge and not self.pretrained_label_encoder, solved, "pretrained_label_encoder")
+            | when(len(trained) < 2, "pretrained encoders leave no trunk to share", "one_trunk")
+            | when(self.style == "none", "style is none", *styled)
             | when(self.style == "none" and not self.amortised, "style is none", "style_rate")
             | when(self.amortised, "content is amortised", "content_rate")
+            | when(unanchored, "anchors need pretrained_content_encoder, unamortised", "anchors")
             | when(not self.anchored, "there are no anchors", "anchors.spread")
-            | when(
-                self.anchors.odd + self.anchors.even and not self.anchored,
-                "anchors need pretrained_content_encoder, and content that is not amortised",
-                "anchors",
-            )
-            | {name: why for name, why in inherited.items() if not name.startswith("encoder.")}
-            | encoder
+            | shared
+            | {f"encoder.{name}": why for name, why in self._unused_of_encoder().items()}
         )
+
+    def _unused_of_encoder(self) -> dict[str, str]:
+        """One group of settings serves encoders of several kinds."""
+        of_its_kind = self.trained_codes() or self.amortised or self.style == "deep"
+        kinds: list[str] = [self.encoder.kind] if of_its_kind else []
+        if self.style == "shallow":
+            kinds.append("shallow")
+        if self.pretrained_label_encoder and not self.pretrained_content_encoder:
+            kinds.append("imagenet")
+        unused = self.encoder.unused_by(kinds)
+        if self.pretrained_content_encoder:
+            unused.pop("view_size", None)
+        return unused | when(not of_its_kind, "each encoder is shallow or pretrained", "kind")
 
 
 _TINY = OverlordSettings(
