@@ -1,5 +1,6 @@
 """The docs against the program."""
 
+import logging
 import re
 import runpy
 import shlex
@@ -7,6 +8,8 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from unbraid.console import logger
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -26,6 +29,27 @@ def test_the_tutorial_runs(chairs, command, tmp_path, monkeypatch):
     promised = re.findall(r'(?:--out |--report |save\(")([\w.-]+)', page)
     assert len(promised) == 9
     assert all(Path(name).exists() for name in promised)
+
+
+def test_the_notebook_runs(chairs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(chairs, "photos")
+    page, names, shown = (ROOT / "docs" / "notebook.md").read_text(), {}, []
+    try:
+        for cell in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            *lines, last = cell.replace("minutes=2", "steps=12").splitlines()
+            exec("\n".join(lines), names)
+            shown.append(exec(last, names) if " = " in last else eval(last, names))
+    finally:
+        logger.setLevel(logging.INFO)
+    _, preview, translated, means, matches, fitted, comparison, saved = shown
+    assert all(picture._repr_png_() for picture in (preview, translated, fitted))
+    assert list(means.index) == sorted(folder.name for folder in chairs.glob("chair_*"))
+    assert matches[0].index == 0
+    assert names["codes"].content.grad.any()
+    assert "<table" in comparison._repr_html_()
+    assert r"reconstruction\_l1" in Path("table.tex").read_text()
+    assert saved.config.settings["content_size"] == 16
 
 
 def test_the_example_method_trains_and_is_scored(chairs, tmp_path):
