@@ -95,9 +95,11 @@ def test_unseen_chairs_are_moved_into_new_poses(
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].needs_labels])
-def test_a_label_free_method_never_sees_labels(method, trained, chairs, tmp_path):
-    train(chairs, tmp_path, method, steps=16, labels="none")
-    assert weights(tmp_path) == weights(trained(method))
+def test_a_label_free_method_never_sees_labels(method, chairs, tmp_path):
+    whole = {"data.aside": 0}  # Which images are set aside depends on their classes.
+    train(chairs, tmp_path / "with", method, set=whole)
+    train(chairs, tmp_path / "without", method, set=whole, labels="none")
+    assert weights(tmp_path / "with") == weights(tmp_path / "without")
 
 
 @pytest.mark.parametrize("method", ["kin", "dismo", "lord", "overlord"])

@@ -87,7 +87,7 @@ def test_poses_are_grouped_along_chains_of_outlines_not_by_distance():
 
 def test_a_run_finds_each_chairs_other_views(tmp_path):
     write_chairs(tmp_path / "chairs", 20, size=32, azimuths=12, elevations=(20,))
-    settings = {"codes.visits": 1}
+    settings = {"codes.visits": 1, "data.aside": 0}
     train(
         tmp_path / "chairs",
         tmp_path / "run",
