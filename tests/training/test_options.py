@@ -110,6 +110,22 @@ def test_the_default_method_follows_the_labels(chairs):
     assert (request.method, request.preset, request.minutes) == ("lord", "small", 10)
 
 
+def test_a_default_method_gives_way_to_one_that_needs_no_download(chairs, tmp_path, monkeypatch):
+    def choose(images, offline=False):
+        return "lord" if offline else "overlord"
+
+    for module in ("options", "run"):
+        monkeypatch.setattr(f"unbraid.training.{module}.default_method", choose)
+    monkeypatch.setenv("UNBRAID_WEIGHTS", str(tmp_path))
+    options = {"steps": 3, "size": 16, "device": "cpu"}
+    assert resolve(chairs, {}, CPU)[0].method == "overlord"
+    assert resolve(chairs, {"settings.style_clusters": 1}, CPU)[0].method == "lord"
+    assert unbraid.train(chairs, tmp_path / "a", **options).method == "lord"
+    assert unbraid.train(chairs, tmp_path / "a", **options).method == "lord"
+    with pytest.raises(UnbraidError, match="pretrained weights"):
+        unbraid.train(chairs, tmp_path / "b", method="overlord", **options)
+
+
 def test_overlords_encoders_follow_how_fine_the_classes_are(chairs, tmp_path):
     write_chairs(tmp_path, 40, size=16, azimuths=2, elevations=(20,))
     few, many = (resolve(d, {"method": "overlord"}, CPU)[0].settings for d in (chairs, tmp_path))

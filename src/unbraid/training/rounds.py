@@ -18,7 +18,8 @@ from unbraid.training.optimisers import Easing
 _WARM_UP_STEPS = 20
 _FINE_TUNING_SHARE = 0.3
 _DRIFT_STEPS = 400
-_NEW_TO_REPLAYED = 1 / 3
+_RETRAINING_STEPS = 2000  # With no drawings to hold, fine-tuning this long takes the full rates.
+_NEW_TO_REPLAYED = 1 / 3  # Images in a batch.
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,16 @@ class Schedule:
         steps = self.rounds[number]
         *earlier, own = (sum(stages.values()) for stages in self.rounds[: number + 1])
         tables = min(own / sum(earlier), 1) if earlier else 1.0
-        share = tables * (_FINE_TUNING_SHARE if self.fine_tunes else 1)
+        share, drift, total = tables, 1.0, sum(earlier) + own
+        if self.replayed:
+            # Drawings hold the old classes loosely, and weights drift with the root of the steps.
+            share *= _FINE_TUNING_SHARE
+            drift = math.sqrt(min(_DRIFT_STEPS / total, 1))
+        elif self.fine_tunes:
+            share *= min(max(total / _RETRAINING_STEPS, _FINE_TUNING_SHARE), 1)
         # The last stage made the model what it is. The others lead away from it at first.
         is_last = stage == [name for name in steps if steps[name]][-1]
-        networks = math.sqrt(share) if is_last else share**2
-        if (
-            self.replayed
-        ):  # Weights drift with the root of the steps, and drawings hold them loosely.
-            networks *= math.sqrt(min(_DRIFT_STEPS / (sum(earlier) + own), 1))
+        networks = drift * (math.sqrt(share) if is_last else share**2)
         warm_up = _WARM_UP_STEPS / max(steps[stage], 2 * _WARM_UP_STEPS)
         return Easing(networks, tables, max(warm_up, Easing.warm_up))
 
