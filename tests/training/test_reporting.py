@@ -8,6 +8,7 @@ import torch
 from runs import logged, train, weights
 
 import unbraid
+from unbraid.evaluation.verdict import data_cautions
 
 
 def test_callbacks_get_what_is_logged_and_change_nothing(trained, chairs, tmp_path, capsys):
@@ -43,8 +44,8 @@ def test_the_verdict_is_in_the_run_the_model_the_card_and_the_last_lines(command
     for text in (ended.stderr, (tmp_path / "model/README.md").read_text()):
         assert "failed" in text
         assert all(reason in text for reason in verdict["reasons"])
-    assert ended.stderr.index("too few") < ended.stderr.index("Training ")
     data = unbraid.load(tmp_path).dataset()
+    assert ended.stderr.index(data_cautions(data)[0]) < ended.stderr.index("Training ")
     assert (len(data.train), len(data.aside)) == (44, 4)
     assert set(data.aside.hashes).isdisjoint(unbraid.load(tmp_path).training_hashes)
 
