@@ -63,7 +63,7 @@ def failures(case: Case) -> list[str]:
     if case.scattered and not (case.unseen and case["outline_match"] >= 0.45):
         return [NOTHING_IN_COMMON, *reasons]
     if drawing := _cannot_draw(case):
-        return [drawing, *reasons]
+        return [*reasons, drawing]
     return reasons or _cannot_translate(case)
 
 
@@ -71,7 +71,7 @@ def _learned_by_heart(case: Case) -> bool:
     outline, outline_trained = case["outline_match"], case["outline_match_trained"]
     error, error_trained = case["error_ratio"], case["error_ratio_trained"]
     return (
-        (outline_trained > 0.5 and outline < min(0.35, 0.4 * outline_trained))
+        (error > 0.7 and outline_trained > 0.5 and outline < 0.4 * outline_trained)
         or (error >= _WEAK and error_trained < 0.5 * error)
         or (case.surely_above("error_ratio", _WEAK) and error_trained < 0.75 * error)
     )
