@@ -46,7 +46,7 @@ TRIALS = {
     "cats-64": (SOUND, "2000-cats", "kin", 1500, "--holdout 0.05 --size 64"),
     "cats-dismo": (SOUND, "2000-cats", "dismo", 2000, "--holdout 0.05"),
     "animals-overlord": (SOUND, ANIMALS, "overlord", 1000, "--holdout 0.1"),
-    "shoes-overlord": (SOUND, SHOES, "overlord", 600, ""),
+    "shoes-overlord": (DOUBTFUL, SHOES, "overlord", 600, ""),
     "shoes": (DOUBTFUL, SHOES, "lord", 1000, ""),
     "animals-lord": (DOUBTFUL, ANIMALS, "lord", 2000, "--holdout 0.1"),
     "cats-300": (DOUBTFUL, "300-cats", "kin", 1500, "--holdout 0.1"),

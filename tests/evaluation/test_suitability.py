@@ -62,6 +62,7 @@ def test_real_animal_faces_draw_no_caution(shared_data):
         (8, 6, False, "lord"),
         (3, 96, True, "lord"),
         (2, 300, False, "overlord"),
+        (2, 600, True, "overlord"),
     ],
 )
 def test_the_default_method_follows_the_classes(classes, each, posed, method):

@@ -12,6 +12,7 @@ from metrics.stand_ins import AZIMUTHS, Constant, Copier, StandIn, chairs, image
 import unbraid
 from unbraid.codes import Codes
 from unbraid.evaluation.verdict import is_worse, judge
+from unbraid.evaluation.verdict.features import resized
 
 COUNT, VIEWS = 16, len(AZIMUTHS)
 
@@ -72,6 +73,10 @@ class Misreading(Knowing):
         return made
 
 
+def smudged(pictures, rows):
+    return torch.nn.functional.interpolate(resized(pictures, 4), 32, mode="bicubic").clamp(0, 1)
+
+
 def by_heart(pictures, rows):
     return torch.where((rows < 4 * VIEWS).view(-1, 1, 1, 1), static(pictures, rows), pictures)
 
@@ -103,6 +108,7 @@ def test_a_sound_model_is_good_and_its_errors_are_nil():
         (lambda: Copier("content"), "style image is ignored"),
         (lambda: Copier("style"), "content code is ignored"),
         (lambda: Knowing(static), "no better than their median"),
+        (lambda: Knowing(smudged), "Train for longer"),
         (lambda: Knowing(by_heart), "by heart"),
         (Garbling, "do not look like the data"),
         (Misreading, "below chance"),

@@ -35,6 +35,11 @@ class Case:
     def __getitem__(self, name: str) -> float:
         return self.scores[name].value
 
+    def pooled(self, name: str) -> float:
+        """Too little training shows in training images too, which steady a few unseen ones."""
+        weight = min(self.unseen / PAIRS, 1) / 2
+        return weight * self[name] + (1 - weight) * self[f"{name}_trained"]
+
     def surely_above(self, name: str, limit: float) -> bool:
         score = self.scores.get(name)
         return score is not None and score.low is not None and score.low > limit
@@ -84,15 +89,16 @@ def _cannot_draw(case: Case) -> str | None:
             f"The model has learned its {count:,} images by heart, and cannot draw others. "
             f"{_MORE_IMAGES}"
         )
-    # Too little training shows in training images too, which steady a handful of unseen ones.
-    weight = min(case.unseen / PAIRS, 1) / 2
-    error = weight * case["error_ratio"] + (1 - weight) * case["error_ratio_trained"]
+    error, outline = case.pooled("error_ratio"), case.pooled("outline_match")
     realism, detail = case["realism"], case["detail"]
     advice = f"{_LONGER} {_MORE_IMAGES}" if count < FEW_IMAGES else _LONGER
     # A sharp, lifelike picture may be weak in L1 and still be of use.
     if error >= 0.95 or (error >= _WEAK and (detail < 0.5 or realism < 0.9)):
         return f"The model redraws images little or no better than their median does. {advice}"
-    if realism < (0.9 if detail < 0.4 else 0.6) or detail > 1.6:
+    # A blur is of use only if it is accurate.
+    if detail < 0.4 and (realism < 0.9 or (error >= 0.64 and outline < 0.3)):
+        return f"The model draws only smudges of colour. {advice}"
+    if realism < 0.6 or detail > 1.6:
         return f"Translations do not look like the data. {advice}"
     proven = case.has_true_answers and case.surely_below("transfer_to_median", 1)
     if not case.unseen and count < FEW_IMAGES and not proven:
@@ -132,7 +138,7 @@ def flaws(case: Case) -> list[str]:
 
 def _drawing_flaws(case: Case) -> list[str]:
     reasons = []
-    if case["error_ratio"] > 0.65 or case["outline_match"] < 0.45:
+    if case["error_ratio"] > 0.65 or case["outline_match"] < 0.5:
         overfit = case["error_ratio_trained"] < 0.7 * case["error_ratio"]
         advice = _MORE_IMAGES if overfit else _LONGER
         reasons.append(f"Images are redrawn only roughly. {advice}")

@@ -17,7 +17,7 @@ from unbraid.evaluation.verdict.features import outlines, resized
 FEW_IMAGES = 100
 _SHARED_BY_ALL, _SHARED_BY_SOME = 0.055, 0.3
 LEAST_LABEL_SIGNAL = 3.0
-_BROAD_CLASS = 50
+_BROAD_CLASS, _MOST_VIEWS = 50, 500
 
 _COMPARED, _LABELS_TESTED, _FEWEST_LABELS_TESTED, _SHUFFLES = 256, 1024, 30, 64
 
@@ -58,7 +58,9 @@ def _classes_are_broad(images: ImageSet) -> bool:
     """Whether there are a few large classes, other than single objects in known poses."""
     if not has_classes(images) or classes_are_fine(images.labels):
         return False
-    return len(images) >= _BROAD_CLASS * len(images.classes) and images.poses is None
+    # More poses than a turntable gives are pairings between domains, as of sketches and photos.
+    least = _BROAD_CLASS if images.poses is None else _MOST_VIEWS
+    return len(images) >= least * len(images.classes)
 
 
 def different_images(images: ImageSet) -> int:
