@@ -155,3 +155,8 @@ def test_only_the_users_own_settings_are_checked_for_having_no_effect(chairs, tr
     )
     with pytest.raises(UnbraidError, match="label_size would have no effect"):
         resolve(chairs, gather({}, file, ["label_size=5"]), CPU)
+
+
+def test_shape_training_refuses_a_setting_with_no_effect(tmp_path):
+    with pytest.raises(UnbraidError, match=r"voxels\.share would have no effect"):
+        unbraid.shape.train(tmp_path, tmp_path / "run", set={"voxels.share": 2})

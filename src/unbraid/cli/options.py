@@ -11,10 +11,19 @@ Data = Annotated[
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A run folder, or its model folder.")]
 Labels = Annotated[
     str | None,
-    Option(metavar="L", help="none, folders:DEPTH or FILE:COLUMN. Default: the images' folders."),
+    Option(
+        metavar="L",
+        help="none, folders:DEPTH, [FILE:]COLUMN, or a pattern of file names such as "
+        "'{label}_#.jpg'. Default: the images' folders.",
+    ),
 ]
 Poses = Annotated[
-    str | None, Option(metavar="L", help="FILE:COLUMNS that are equal for images in one pose.")
+    str | None,
+    Option(
+        metavar="L",
+        help="[FILE:]COLUMNS that are equal for images in one pose, or a pattern of file "
+        "names such as 'obj{label}__{pose}.png'.",
+    ),
 ]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Overwrite existing output files.")]

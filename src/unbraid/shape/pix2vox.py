@@ -33,6 +33,9 @@ class Pix2VoxSettings(Settings):
     """Views of each object in a step."""
     voxels: StageSettings = StageSettings(share=1, batch_size=8, rate=1.5e-3)
 
+    def unused(self) -> dict[str, str]:
+        return super().unused() | {"voxels.share": "it trains in one stage"}
+
 
 def _layers(kind: type[nn.Conv3d | nn.ConvTranspose3d], *widths: int) -> list[nn.Module]:
     """Each halves or doubles the side."""

@@ -20,7 +20,7 @@ from unbraid.storage import write_json, write_tensors
 from unbraid.training.config import Request
 from unbraid.training.launch import Launch
 from unbraid.training.loop import run_stages
-from unbraid.training.options import gather, overlay
+from unbraid.training.options import gather, method_part, overlay
 from unbraid.training.plan import Planner
 from unbraid.training.state import RunState
 from unbraid.training.stepper import derive_seed
@@ -73,9 +73,10 @@ def train(
     defaults = flatten(Pix2VoxSettings().model_dump(mode="json"), "settings.") | _DEFAULTS
     if launch.stored is not None and launch.stored.method != METHOD:
         raise launch.folder.holds_another_run([f"its method is {launch.stored.method}"])
-    options = overlay(launch.stored_options() or defaults, options)
-    request = validate(Request, {"runtime": {}} | nest(options), "Bad setting")
+    defaults = launch.stored_options() or defaults
+    request = validate(Request, {"runtime": {}} | nest(overlay(defaults, options)), "Bad setting")
     settings = validate(Pix2VoxSettings, request.settings, "Bad setting")
+    settings.refuse_unused(method_part(options), method_part(defaults))
     dataset, shapes = open_renders(path, request.framing, request.data)
     launch.check_same_run(request, dataset.fingerprint)
 

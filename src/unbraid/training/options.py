@@ -99,7 +99,7 @@ def resolve(
     settings = request.method_settings().for_labels(dataset.train.labels)
     chosen = {key: own[key] for key in own if key not in request.copied}
     usual = _preset_options(request.method, preset) | defaults
-    settings.refuse_unused(_method_part(chosen), _method_part(usual))
+    settings.refuse_unused(method_part(chosen), method_part(usual))
     resolved = {"framing": dataset.framing, "settings": settings.model_dump(mode="json")}
     return request.model_copy(update=resolved), dataset
 
@@ -213,7 +213,7 @@ def _preset_options(method: str, preset: str) -> Options:
     return flatten(settings, "settings.") | {"framing.size": _SIZES.get(preset, kind.paper_size)}
 
 
-def _method_part(options: Options) -> dict[str, Any]:
+def method_part(options: Options) -> dict[str, Any]:
     prefix = "settings."
     return {key.removeprefix(prefix): options[key] for key in options if key.startswith(prefix)}
 
