@@ -46,6 +46,7 @@ TRIALS = {
     "cats-64": (SOUND, "2000-cats", "kin", 1500, "--holdout 0.05 --size 64"),
     "cats-dismo": (SOUND, "2000-cats", "dismo", 2000, "--holdout 0.05"),
     "animals-overlord": (SOUND, ANIMALS, "overlord", 1000, "--holdout 0.1"),
+    "animals-64": (SOUND, ANIMALS, "overlord", 1500, "--size 64"),
     "shoes-overlord": (DOUBTFUL, SHOES, "overlord", 600, ""),
     "shoes": (DOUBTFUL, SHOES, "lord", 1000, ""),
     "animals-lord": (DOUBTFUL, ANIMALS, "lord", 2000, "--holdout 0.1"),

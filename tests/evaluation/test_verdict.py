@@ -11,8 +11,9 @@ from metrics.stand_ins import AZIMUTHS, Constant, Copier, StandIn, chairs, image
 
 import unbraid
 from unbraid.codes import Codes
+from unbraid.evaluation.metrics.score import Score
 from unbraid.evaluation.verdict import is_worse, judge
-from unbraid.evaluation.verdict.features import resized
+from unbraid.evaluation.verdict.rules import Case, failures
 
 COUNT, VIEWS = 16, len(AZIMUTHS)
 
@@ -73,10 +74,6 @@ class Misreading(Knowing):
         return made
 
 
-def smudged(pictures, rows):
-    return torch.nn.functional.interpolate(resized(pictures, 4), 32, mode="bicubic").clamp(0, 1)
-
-
 def by_heart(pictures, rows):
     return torch.where((rows < 4 * VIEWS).view(-1, 1, 1, 1), static(pictures, rows), pictures)
 
@@ -108,7 +105,6 @@ def test_a_sound_model_is_good_and_its_errors_are_nil():
         (lambda: Copier("content"), "style image is ignored"),
         (lambda: Copier("style"), "content code is ignored"),
         (lambda: Knowing(static), "no better than their median"),
-        (lambda: Knowing(smudged), "Train for longer"),
         (lambda: Knowing(by_heart), "by heart"),
         (Garbling, "do not look like the data"),
         (Misreading, "below chance"),
@@ -119,6 +115,24 @@ def test_a_useless_model_fails_for_its_own_cause(model, words):
     assert verdict.grade == "failed"
     assert words in verdict.reasons[0]
     assert json.loads(json.dumps(verdict.to_dict(), allow_nan=False))["grade"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("measured", "words"),
+    [
+        ((0.58, 0.57, 0.36, 0.39, 1.24, 0.22), None),  # Blurred cats.
+        ((0.73, 0.78, 0.23, 0.20, 1.03, 0.65), None),  # Sharp, inexact animals.
+        ((0.72, 0.67, 0.24, 0.26, 0.99, 0.24), "only smudges"),
+        ((0.78, 0.14, 0.28, 0.85, 1.01, 0.63), "by heart"),
+    ],
+)
+def test_scores_like_those_of_photographs_fall_on_the_right_side(measured, words):
+    names = ["error_ratio", "error_ratio_trained", "outline_match", "outline_match_trained"]
+    values = dict(zip([*names, "realism", "detail"], measured, strict=True))
+    values |= {"content_effect": 0.4, "style_effect": 0.7}
+    scores = {name: Score(value, None, None, 48) for name, value in values.items()}
+    reasons = failures(Case(scores, 32, everything(), False, ("content", "style")))
+    assert words in reasons[0] if words else not reasons
 
 
 def test_a_blurred_model_is_rough():
