@@ -20,6 +20,7 @@ from measuring import processor, unbraid
 from PIL import Image
 
 from unbraid.data.dataset import open_dataset
+from unbraid.training.alignment import Aligner
 from unbraid.training.folder import RunFolder
 from unbraid.training.model_run import ModelRun
 from unbraid.training.stepper import Executor, Stepper
@@ -43,7 +44,9 @@ def step_and_save(run: Path, data: Path) -> tuple[float, float]:
     """Seconds of a step that draws from all the images, and of a checkpoint during such steps."""
     folder, device = RunFolder(run), torch.device("cpu")
     config = folder.read_config()
-    state = ModelRun(folder, config, open_dataset(data, config.framing, config.data), device)
+    state = ModelRun(
+        folder, config, open_dataset(data, config.framing, config.data), device, Aligner(device)
+    )
     images = state.data
     stage = state.method.stages(dict.fromkeys(config.rounds[0], 10**8), warm=False)[0]
     stepper, times = Stepper(state.method, stage, images, 10**8, 0, Executor(device)), []

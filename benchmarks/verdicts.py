@@ -124,7 +124,7 @@ def trained(name: str, data: Path, work: Path) -> unbraid.Model:
             write_shuffled(source, table)
         words = [table if word == "SHUFFLED" else word for word in options.split()]
         words = ["--method", method, "--steps", steps, "--size", 32, *words, "--device", "cpu"]
-        command("train", source, "--out", run, *words, output=work / "log")
+        command("train", source, "--out", run, "--no-find", *words, output=work / "log")
     return unbraid.load(run, "cpu")
 
 

@@ -9,6 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from unbraid.console import logger
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -50,6 +53,21 @@ def test_the_notebook_runs(chairs, tmp_path, monkeypatch):
     assert "<table" in comparison._repr_html_()
     assert r"reconstruction\_l1" in Path("table.tex").read_text()
     assert saved.config.settings["content_size"] == 16
+
+
+def test_the_commands_for_uncropped_photos_run(uncropped, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder, truths = uncropped
+    shutil.copytree(folder, "photos")
+    box = truths["a/0.jpg"]
+    corners = np.add([box.x, box.y] * 2, np.repeat([-0.5, 0.5], 2) * box.side)
+    Image.open(folder / "a/0.jpg").crop(corners.tolist()).save("example.png")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "subjects.md").read_text(), re.DOTALL)
+    for line in "".join(blocks).replace("--minutes 10", "--steps 6").splitlines():
+        ended = command(*shlex.split(line)[1:])
+        assert ended.exit_code == 0, (line, ended.stderr)
+    for out, side in (("crops", 256), ("like-the-model", 64), ("like-the-example", 128)):
+        assert Image.open(f"{out}/a/0.png").size == (side, side)
 
 
 def test_the_example_method_trains_and_is_scored(chairs, tmp_path):

@@ -2,6 +2,7 @@ from . import shape as shape
 from .api import load as load
 from .api import train as train
 from .apps.cache import cache as cache
+from .apps.crop import crop as crop
 from .apps.demo import demo as demo
 from .apps.encode import encode as encode
 from .apps.explorer import explore as explore
@@ -17,6 +18,7 @@ from .apps.translate import translate as translate
 from .apps.views import views as views
 from .codes import CodeName as CodeName
 from .codes import Codes as Codes
+from .data.boxes import Box as Box
 from .errors import UnbraidError as UnbraidError
 from .evaluation.compare import Comparison as Comparison
 from .evaluation.compare import compare as compare
@@ -50,6 +52,7 @@ from .methods import SynthesisSettings as SynthesisSettings
 from .methods import Transform as Transform
 from .model import Model as Model
 from .model.named_codes import NamedCodes as NamedCodes
+from .subject.finder import Subject as Subject
 from .training.config import Preset as Preset
 from .training.events import TrainingEvent as TrainingEvent
 from .version import __version__ as __version__

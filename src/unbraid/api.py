@@ -10,6 +10,7 @@ from unbraid.files import AnyPath, as_path
 from unbraid.hardware import choose_device
 from unbraid.methods import MethodName, MethodSettings
 from unbraid.model import Model
+from unbraid.sizes import SizeLike
 from unbraid.training.config import Preset
 from unbraid.training.events import Callback
 
@@ -30,7 +31,7 @@ def train(
     labels: AnyPath | Values | None = None,
     poses: AnyPath | Values | None = None,
     preset: Preset | None = None,
-    size: int | None = None,
+    size: SizeLike | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -41,6 +42,7 @@ def train(
     set: Mapping[str, Any] | Iterable[str] | None = None,
     from_model: AnyPath | None = None,
     extend: bool = False,
+    find: bool | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> Model:
     """Train on `data` in the run folder `out`, or resume the run that is there.
@@ -67,6 +69,7 @@ def train(
         "holdout": holdout,
         "split_seed": split_seed,
         "from": from_model,
+        "find": find,
     }
     options = gather(flags, None if config is None else as_path(config), set or {})
     return train_run(

@@ -45,7 +45,8 @@ def current_config(document: dict[str, Any]) -> dict[str, Any]:
     for group, values in _GROUPS_3.items():
         if isinstance(document.get(group), dict):
             document[group] = values | document[group]
-    return document | {"format_version": 4}
+    run = {"find": False, "align": False} if "rounds" in document else {}
+    return document | run | {"format_version": 4}
 
 
 def current_checkpoint(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -35,6 +35,7 @@ _NEVER_READ = (".html", ".htm", ".md", ".tex", ".onnx", ".py", ".obj", ".glb")
 _OUR_HEADERS = (
     b"output,content,",
     b"model,metric,value,",
+    b"file,source,left,",
     b"path,content_0,",
     b"path,class,content_0,",
 )

@@ -121,7 +121,7 @@ def test_views_go_to_a_folder_or_a_turntable(trained, photos, command, tmp_path)
         ("interpolate MODEL A A --out OUT.mp4", ".webp or .gif"),
         ("interpolate MODEL DATA A --out OUT.png", "A must be one image"),
         ("search MODEL A --in DATA --by colour", "no 'colour' code"),
-        ("views MODEL A --count 49 --out OUT", "from 1 to 48"),
+        ("views MODEL A --count 45 --out OUT", "from 1 to 44"),
         ("views MODEL A --count 4 --canonical --out OUT", "not both"),
         ("export MODEL --out A", "is a file"),
         ("shape evaluate MODEL", "holds no 3D network"),

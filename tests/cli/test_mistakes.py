@@ -35,7 +35,7 @@ def test_help_imports_nothing_heavy():
         ("chairs", ["--minutes", "1", "--steps", "5"], "not both"),
         ("chairs", ["--minutes", "0"], "minutes is 0"),
         ("chairs", ["--steps", "1"], "Raise --steps"),
-        ("chairs", ["--size", "2"], "size is 2"),
+        ("chairs", ["--size", "2"], "size is '2'"),
         ("chairs", ["--holdout", "20"], "share below 1"),
         ("chairs", ["--device", "tpu"], "no device 'tpu'"),
         ("chairs", ["--from", "absent"], "does not exist"),

@@ -46,7 +46,6 @@ def test_a_folder_without_the_models_is_named(tmp_path):
 
 @pytest.fixture(scope="module")
 def eval_set(shared_data):
-    pytest.importorskip("dlib")
     if not (folder := os.environ.get(FACE_MODELS_VARIABLE)):
         pytest.skip(f"{FACE_MODELS_VARIABLE} is not set")
     with tarfile.open(shared_data / "celeba.tar") as archive:

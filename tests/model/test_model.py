@@ -61,7 +61,8 @@ def test_a_single_image_is_broadcast_and_unequal_counts_are_refused(model, chair
 def test_a_class_has_one_code_and_as_many_styles_as_asked_for(model, chairs):
     codes = model.class_codes("chair_002", 20)
     assert len(codes.style.unique(dim=0)) == 20
-    mean = model.encode(chairs / "chair_002").label.mean(0)
+    trained = [chairs / name for name in model.dataset().train.names if "chair_002" in name]
+    mean = model.encode(trained).label.mean(0)
     torch.testing.assert_close(codes.label, mean.expand(20, -1))
 
 
@@ -90,6 +91,7 @@ def test_the_model_holds_no_training_image(folder, chairs):
         "README.md",
         "config.json",
         "model.safetensors",
+        "verdict.json",
     }
 
 

@@ -58,7 +58,7 @@ def test_overlord_table_4():
 
 
 def test_overlord_table_5():
-    settings, data = paper("overlord").settings, SimpleNamespace(pack=blank(256, 256, 3))
+    settings, data = paper("overlord").settings, SimpleNamespace(size=256)
     with torch.device("meta"):
         network = Adversary(settings.adversarial, data, {"content": 64, "label": 512}).network
     last = [network.convolution, network.hidden, network.score]

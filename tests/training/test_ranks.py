@@ -63,7 +63,7 @@ def test_two_ranks_match_one_for_every_method(alone, chairs, tmp_path):
     launched = launch(2, tmp_path / "program.py", chairs, json.dumps(runs))
     _, messages = launched.communicate(timeout=400)
     assert launched.returncode == 0, messages
-    assert messages.count("Training lord (preset tiny) on 48 images at 32 px, on 2 ranks") == 2
+    assert messages.count("Training lord (preset tiny) on 44 images at 32 px, on 2 ranks") == 2
     for name in METHODS:
         assert_same_within_rounding(tmp_path / name, alone(name), chairs / "chair_000")
 

@@ -1,26 +1,15 @@
 """What the applications' arguments have in common."""
 
-from PIL import Image
 from torch import Tensor
 
-from unbraid.data.imageset import ImageSet
-from unbraid.data.inputs import ImagesLike, as_images, open_images
-from unbraid.data.sources.memory import as_source
+from unbraid.data.inputs import ImagesLike
 from unbraid.errors import UnbraidError
-from unbraid.files import as_paths
 from unbraid.model import Model
-
-
-def open_data(model: Model, data: ImagesLike) -> ImageSet:
-    """Any number of images, as the model sees them. A list may name folders too."""
-    if isinstance(data, Image.Image) or getattr(data, "ndim", None) == 3:
-        data = [data]
-    return open_images(as_paths(data) or [as_source(data)], model.framing)
 
 
 def one_image(model: Model, image: ImagesLike, role: str) -> Tensor:
     """1 x 3 x H x W."""
-    images = as_images(image, model.framing)
+    images = model.read(image)
     if len(images) != 1:
         raise UnbraidError(f"{role} must be one image, and is {len(images):,}. Name a single one.")
     return images

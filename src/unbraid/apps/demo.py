@@ -40,6 +40,7 @@ def demo(out: AnyPath = "unbraid-demo", *, steps: int | None = None, device: str
         steps=steps,
         holdout=_HOLDOUT,
         device=device,
+        find=False,
     )
     count = _COLUMNS + _ROWS
     azimuths = [30 * column for column in (0, 1, 2, 3, 5, 7, 9, 11)] + [30, 330] * (_ROWS // 2)

@@ -14,7 +14,6 @@ from unbraid.codes import Codes
 from unbraid.console import progress_bar
 from unbraid.data.dataset import DataSettings, open_dataset
 from unbraid.data.imageset import ImageSet
-from unbraid.data.inputs import open_images
 from unbraid.data.sources.files import InMemory, Source
 from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.errors import UnbraidError
@@ -31,18 +30,20 @@ def encode(
     *,
     labels: DataLike | None = None,
     force: bool = False,
+    find: bool = True,
+    subject: int = 1,
 ) -> NamedCodes:
     """The codes of every image, with `.names` and, where the data tells them, `.classes`.
 
     `data` and `labels` are as for `train`. `out` is a .csv file, or a .npz, which has classes only
     if `labels` is given.
     """
-    model, path = as_model(model), None
+    model, path = as_model(model).finding(find, subject), None
     if out is not None:
         path = output_file(out, (".npz", ".csv"), [model, data, labels], force, any_name=True)
     as_arrays = path is not None and path.suffix.lower() != ".csv"
     source = as_source(data, labels)
-    images = open_images([source], model.framing)
+    images = model.open(source)
     classes = None if as_arrays and labels is None else _classes(model, source, labels, images)
     if path is None:
         return NamedCodes.of(encode_set(model, images), images.names, classes)

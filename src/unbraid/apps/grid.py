@@ -3,7 +3,6 @@
 import numpy as np
 from torch import Tensor
 
-from unbraid.apps.arguments import open_data
 from unbraid.console import say
 from unbraid.data.inputs import ImagesLike
 from unbraid.errors import UnbraidError
@@ -11,7 +10,7 @@ from unbraid.files import AnyPath
 from unbraid.model import Model, as_model
 from unbraid.outputs import output_file
 from unbraid.pictures.files import PICTURE_SUFFIXES, check_size, save_picture
-from unbraid.pictures.sheets import sheet_side, swap_grid
+from unbraid.pictures.sheets import sheet_size, swap_grid
 
 
 def grid(
@@ -22,19 +21,21 @@ def grid(
     limit: int = 16,
     out: AnyPath | None = None,
     force: bool = False,
+    find: bool = True,
+    subject: int = 1,
 ) -> Tensor:
     """One 3 x H x W picture: content images along the top, and style images down the left.
 
     Of a folder with more than `limit` images, it shows a sample. `out` is a picture file.
     """
-    model = as_model(model)
+    model = as_model(model).finding(find, subject)
     if limit < 1:
         raise UnbraidError(f"--limit is {limit}, and must be 1 or more.")
     inputs = [model, content, style]
     path = None if out is None else output_file(out, PICTURE_SUFFIXES, inputs, force)
 
     def some(given: ImagesLike, role: str) -> Tensor:
-        images = open_data(model, given)
+        images = model.open(given)
         most = max(limit, len(given)) if isinstance(given, list | tuple) else limit
         if len(images) > most:
             say(f"Showing {most} of the {len(images):,} {role} images. --limit changes that.")
@@ -42,9 +43,7 @@ def grid(
 
     across, down = some(content, "content"), some(style, "style")
     if path is not None:
-        check_size(
-            path, *(sheet_side(len(side) + 1, model.framing.size) for side in (across, down))
-        )
+        check_size(path, *sheet_size(len(across) + 1, len(down) + 1, model.framing.size))
     picture = swap_grid(model.translator, across, down)
     if path is not None:
         save_picture(picture, path)

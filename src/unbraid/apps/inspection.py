@@ -10,7 +10,9 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from unbraid.data.cache.store import packs_folder
 from unbraid.data.dataset import Dataset
@@ -22,9 +24,11 @@ from unbraid.evaluation.verdict import data_cautions
 from unbraid.files import AnyPath, as_path
 from unbraid.hardware import choose_device
 from unbraid.methods import MethodName, MethodSettings
+from unbraid.nn.pretrained import DINOV2
 from unbraid.outputs import output_file
 from unbraid.pictures.files import PICTURE_SUFFIXES, png_bytes, save_picture
 from unbraid.pictures.sheets import contact_sheet
+from unbraid.sizes import SizeLike, parse_size, size_text
 from unbraid.training.config import Preset
 from unbraid.training.options import gather, resolve
 
@@ -65,12 +69,13 @@ def inspect(
     labels: AnyPath | Iterable[Any] | None = None,
     poses: AnyPath | Iterable[Any] | None = None,
     preset: Preset | None = None,
-    size: int | None = None,
+    size: SizeLike | None = None,
     device: str = "auto",
     holdout: float | None = None,
     split_seed: int | None = None,
     config: AnyPath | None = None,
     set: Mapping[str, Any] | Iterable[str] | None = None,
+    find: bool | None = None,
     out: AnyPath | None = None,
     force: bool = False,
 ) -> Inspection:
@@ -86,6 +91,7 @@ def inspect(
         "size": size,
         "holdout": holdout,
         "split_seed": split_seed,
+        "find": find,
     }
     options = gather(flags, None if config is None else as_path(config), set or {})
     path = packs_folder().parent / "contact-sheet.png"
@@ -97,11 +103,20 @@ def inspect(
 
     rows = even_sample(dataset.train, _SHEET_COLUMNS * _SHEET_ROWS, np.random.default_rng(0))
     sheet = contact_sheet(dataset.train.images(rows), min(_SHEET_COLUMNS, len(rows)))
+    if dataset.left_out is not None:  # Below a red rule.
+        some = dataset.left_out.images(range(min(len(dataset.left_out), 2 * _SHEET_COLUMNS)))
+        below = contact_sheet(some, min(_SHEET_COLUMNS, len(rows)))
+        rule = torch.tensor([0.85, 0.1, 0.1]).view(3, 1, 1).expand(-1, 6, sheet.shape[2])
+        sheet = torch.cat(
+            [sheet, rule, F.pad(below, (0, sheet.shape[2] - below.shape[2]), value=1.0)], dim=1
+        )
     save_picture(sheet, path)
     plan = {
         "contact_sheet": str(path),
         "train": request.model_dump(mode="json") | {"device": str(chosen)},
-        "downloads": sorted({*request.method_settings().pretrained()}),
+        "downloads": sorted(
+            {*request.method_settings().pretrained(), *[DINOV2] * bool(request.find)}
+        ),
     }
     return Inspection(_findings(dataset) | plan, sheet)
 
@@ -118,6 +133,7 @@ def _findings(dataset: Dataset) -> dict[str, Any]:
         "sizes": {f"{w}x{h}": count for (w, h), count in dataset.sizes.most_common()},
         "skipped": [{"file": name, "reason": reason} for name, reason in dataset.skipped],
         "duplicates_across_splits": duplicates_across(train, heldout) if heldout else [],
+        "left_out": dataset.left_out.names if dataset.left_out else [],
         "notes": dataset.notes,
         "cautions": data_cautions(dataset),
     }
@@ -130,6 +146,7 @@ def _describe(found: dict[str, Any]) -> list[str]:
     length = "for the paper's number of epochs"
     if plan["minutes"] or plan["steps"]:
         length = f"for {plan['minutes']:g} minutes" if plan["minutes"] else f"{plan['steps']} steps"
+    size, fit = size_text(parse_size(plan["framing"]["size"])), plan["framing"]["fit"]
     lines = [
         *found["notes"],
         f"Images: {found['images']:,} ({splits['train']:,} to train on, "
@@ -138,10 +155,10 @@ def _describe(found: dict[str, Any]) -> list[str]:
         *_listing("Different sizes", [f"{size}: {n:,}" for size, n in found["sizes"].items()]),
         *_listing("Skipped files", skipped),
         *_listing("Duplicates across splits", twins),
-        f"Contact sheet: {found['contact_sheet']}",
-        f"train would run {plan['method']} with preset {plan['preset']} at "
-        f"{plan['framing']['size']} px (fit: {plan['framing']['fit']}) on {plan['device']}, "
-        f"{length}. --json lists every setting.",
+        f"Contact sheet: {found['contact_sheet']}"
+        + " (below its red line are the photos left out)" * bool(found["left_out"]),
+        f"train would run {plan['method']} with preset {plan['preset']} at {size} px (fit: {fit}) "
+        f"on {plan['device']}, {length}. --json lists every setting.",
     ]
     if found["downloads"]:
         lines.append(f"It needs these pretrained weights: {', '.join(found['downloads'])}.")

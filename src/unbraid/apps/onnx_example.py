@@ -15,7 +15,7 @@ from PIL import Image, ImageCms, ImageOps
 
 
 def read(path: str, framing: dict[str, Any]) -> np.ndarray:
-    """The picture as the model's square: float32, 3 x H x W, in [0, 1]."""
+    """The picture as the model sees it: float32, 3 x H x W, in [0, 1]."""
     picture = ImageOps.exif_transpose(Image.open(path))
     profile, current = picture.info.get("icc_profile"), framing["decoder"] > 1
     if picture.mode.startswith(("I", "F")):  # Grey of more than 8 bits.
@@ -25,7 +25,7 @@ def read(path: str, framing: dict[str, Any]) -> np.ndarray:
     elif current and profile and picture.mode in ("RGB", "RGBA"):
         screen = ImageCms.createProfile("sRGB")
         ImageCms.profileToProfile(picture, io.BytesIO(profile), screen, inPlace=True)
-    behind, size = tuple(framing["background"]), (framing["size"], framing["size"])
+    behind, size = tuple(framing["background"]), tuple(np.broadcast_to(framing["size"], 2).tolist())
     backdrop = Image.new("RGBA", picture.size, behind)
     picture = Image.alpha_composite(backdrop, picture.convert("RGBA")).convert("RGB")
     if window := framing["window"]:

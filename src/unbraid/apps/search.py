@@ -15,7 +15,7 @@ from unbraid.codes import CodeChoice, Codes
 from unbraid.data.cache import store
 from unbraid.data.cache.pack import pack_key
 from unbraid.data.imageset import ImageSet
-from unbraid.data.inputs import ImagesLike, open_images
+from unbraid.data.inputs import ImagesLike
 from unbraid.data.sources.listing import list_files
 from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.errors import UnbraidError
@@ -42,14 +42,14 @@ class Match:
 class Index:
     """The codes of any data that `train` takes, cached until it or the model changes."""
 
-    def __init__(self, model: Model | AnyPath, data: DataLike) -> None:
-        self.model, self.source = as_model(model), as_source(data)
+    def __init__(self, model: Model | AnyPath, data: DataLike, *, find: bool = True) -> None:
+        self.model, self.source = as_model(model).finding(find), as_source(data)
         self.names, self.codes = self._cached_codes()
         self._points: dict[str, Tensor] = {}
 
     @cached_property
     def images(self) -> ImageSet:
-        return open_images([self.source], self.model.framing)
+        return self.model.open(self.source)
 
     def search(self, query: ImagesLike, by: CodeChoice = "object", top: int = 10) -> list[Match]:
         """The nearest first. `by` is a code's name, or `object` for all but content."""
@@ -73,7 +73,9 @@ class Index:
         with list_files(self.source, containers=True) as listing:
             files = pack_key(listing.files, self.model.framing)
         weights = self.model.checksum()
-        key = hashlib.blake2b(f"codes {files} {weights}".encode(), digest_size=16).hexdigest()
+        key = hashlib.blake2b(
+            f"codes {files} {weights} {self.model.subject}".encode(), digest_size=16
+        ).hexdigest()
         with store.entry(key) as path:
             with suppress(UnbraidError):  # Missing or damaged.
                 tensors, facts = read_tensors(path)
@@ -99,15 +101,18 @@ def search(
     top: int = 10,
     out: AnyPath | None = None,
     force: bool = False,
+    find: bool = True,
+    subject: int = 1,
 ) -> list[Match]:
     """The images of `data` nearest `query`, drawn in the picture file `out` if that is given.
 
     For many queries, make an `Index` once: this checks every file for changes each time.
+    `subject` chooses among the query's.
     """
-    model = as_model(model)
+    model = as_model(model).finding(find)
     path = None if out is None else output_file(out, PICTURE_SUFFIXES, [model, query, data], force)
     code_names(model, by)
-    image, index = one_image(model, query, "QUERY"), Index(model, data)
+    image, index = one_image(model.finding(find, subject), query, "QUERY"), Index(model, data)
     matches = index.search(image, by, top)
     if path is not None:
         save_picture(index.draw(image, matches, one_pose=by != "content"), path)

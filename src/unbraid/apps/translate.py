@@ -11,7 +11,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unbraid.apps.arguments import open_data
 from unbraid.apps.encode import encode_set
 from unbraid.apps.translation_folder import Target, TranslationFolder
 from unbraid.codes import AppearanceName, Codes
@@ -31,6 +30,7 @@ from unbraid.pictures.files import (
     save_animation,
     save_picture,
 )
+from unbraid.sizes import sides
 
 MOST_TRANSLATIONS, MOST_SAMPLES = 10_000_000, 10_000
 
@@ -111,13 +111,15 @@ def translate(
     average: bool = False,
     seed: int = 0,
     force: bool = False,
+    find: bool = True,
+    subject: int = 1,
 ) -> int:
     """Write every content in every style, or in every class of `to`. Returns how many pictures.
 
     `out` is a folder, a .gif or .webp animation or, for one picture, a .png or .jpg file. The
     same call resumes a folder that was interrupted. For tensors, see `model.translate`.
     """
-    model = as_model(model)
+    model = as_model(model).finding(find, subject)
     inputs = [model, content, style]
     in_folder = is_folder(out, PICTURE_SUFFIXES)
     path = as_path(out) if in_folder else output_file(out, PICTURE_SUFFIXES, inputs, force)
@@ -129,7 +131,7 @@ def translate(
         styles = _of_classes(model, to, samples, seed)
     else:
         styles = _of_images(model, style, average, samples, seed)
-    job = _Job(model, open_data(model, content), styles, only, strength, seed)
+    job = _Job(model, model.open(content), styles, only, strength, seed)
     if len(job) > MOST_TRANSLATIONS:
         raise UnbraidError(
             f"Every content with every style makes {len(job):,} images, past the limit of "
@@ -167,7 +169,7 @@ def _of_classes(model: Model, to: object, samples: int, seed: int) -> _Styles:
 def _of_images(model: Model, style: ImagesLike, average: bool, samples: int, seed: int) -> _Styles:
     if samples > 1 and not average:
         raise UnbraidError("--samples goes with --to or --average: an image has one style.")
-    images, paths = open_data(model, style), as_paths(style)
+    images, paths = model.open(style), as_paths(style)
     codes = encode_set(model, images)
     if not average:
         return _Styles(codes, [Target(name, name, "", "") for name in images.names], images)
@@ -194,7 +196,7 @@ def _write_file(path: Path, job: _Job) -> None:
             ".gif or .webp file."
         )
     abreast = len(job.styles) if len(job.contents) > 1 else 1
-    frames, size = len(job) // abreast, job.model.framing.size
-    check_size(path, abreast * size, size, frames)
+    frames, (width, height) = len(job) // abreast, sides(job.model.framing.size)
+    check_size(path, abreast * width, height, frames)
     rows = (list(itertools.islice(images, abreast)) for _ in range(frames))
     save_animation((torch.cat(row, dim=2) for row in rows), path)

@@ -29,12 +29,14 @@ def views(
     canonical: bool = False,
     out: AnyPath | None = None,
     force: bool = False,
+    find: bool = True,
+    subject: int = 1,
 ) -> Tensor:
     """`count` distinct views of `image` in the order of a turntable, or its one canonical view.
 
     `out` is a folder, a .gif or .webp animation, or a .png or .jpg sheet.
     """
-    model = as_model(model)
+    model = as_model(model).finding(find, subject)
     photo = model.translator.read(one_image(model, image, "IMAGE"))
     contents = canonical_content(model) if canonical else view_contents(model, count)
     nearest = int(torch.cdist(photo.codes.content, contents).argmin())

@@ -14,7 +14,7 @@ from unbraid.cli import shape
 from unbraid.cli.applications import explore, export, interpolate, search, views
 from unbraid.cli.cache import cache
 from unbraid.cli.evaluate import compare, evaluate
-from unbraid.cli.inference import encode, grid, translate
+from unbraid.cli.inference import crop, encode, grid, translate
 from unbraid.cli.training import demo, inspect, train
 from unbraid.errors import UnbraidError
 from unbraid.flags import on_command_line
@@ -23,7 +23,7 @@ from unbraid.version import __version__
 # Each names an input or a result, which a repeat would drop. Of any other option, the last counts.
 _ONCE = {
     *("--out", "--csv", "--in", "--data", "--train-data", "--labels", "--poses", "--config"),
-    *("--model", "--from", "--only", "--strength", "--by", "--elevation"),
+    *("--like", "--subject", "--model", "--from", "--only", "--strength", "--by", "--elevation"),
 }
 
 app = typer.Typer(
@@ -76,7 +76,7 @@ def _with_messages(command: Callable[..., None]) -> Callable[..., None]:
 
 _shape = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=shape.__doc__)
 for _command in (
-    *(demo, inspect, train, translate, grid, encode, evaluate, compare),
+    *(demo, inspect, crop, train, translate, grid, encode, evaluate, compare),
     *(interpolate, search, views, explore, export, cache),
 ):
     app.command(cls=_Command)(_with_messages(_command))

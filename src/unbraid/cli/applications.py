@@ -23,12 +23,22 @@ def interpolate(
     ] = None,
     steps: Annotated[int, Option(help="Images from A to B, with both ends.")] = 8,
     force: o.Force = False,
+    no_find: o.NoFind = False,
+    subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Walk from one image to another along one code, or along two as a grid."""
     loaded = unbraid.load(model, device)
     unbraid.interpolate(
-        loaded, a, b, cast(Any, vary or "content"), steps=steps, out=out, force=force
+        loaded,
+        a,
+        b,
+        cast(Any, vary or "content"),
+        steps=steps,
+        out=out,
+        force=force,
+        find=not no_find,
+        subject=subject,
     )
     echo(f"Wrote {out}")
 
@@ -44,11 +54,23 @@ def search(
         Path | None, Option(metavar="FILE", help="Draw the matches: .png, .jpg, .webp.")
     ] = None,
     force: o.Force = False,
+    no_find: o.NoFind = False,
+    subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Find the same object in any pose, or the same pose in any object."""
     loaded = unbraid.load(model, device)
-    matches = unbraid.search(loaded, query, data, by=cast(Any, by), top=top, out=out, force=force)
+    matches = unbraid.search(
+        loaded,
+        query,
+        data,
+        by=cast(Any, by),
+        top=top,
+        out=out,
+        force=force,
+        find=not no_find,
+        subject=subject,
+    )
     if json:
         echo(
             json_module.dumps([{"name": m.name, "distance": m.distance} for m in matches], indent=2)
@@ -69,13 +91,24 @@ def views(
     count: Annotated[int | None, Option(help="How many views. Default: 12.")] = None,
     canonical: Annotated[bool, Option("--canonical", help="Only the most usual view.")] = False,
     force: o.Force = False,
+    no_find: o.NoFind = False,
+    subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Show one photo's object from other sides."""
     if canonical and count is not None:
         raise unbraid.UnbraidError("Give either --count or --canonical, not both.")
     loaded, count = unbraid.load(model, device), 12 if count is None else count
-    unbraid.views(loaded, image, count, canonical=canonical, out=out, force=force)
+    unbraid.views(
+        loaded,
+        image,
+        count,
+        canonical=canonical,
+        out=out,
+        force=force,
+        find=not no_find,
+        subject=subject,
+    )
     echo(f"Wrote {out}")
 
 
@@ -83,11 +116,12 @@ def explore(
     model: o.ModelPath,
     data: Annotated[Path | None, Argument(metavar="[DATA]", help="Images to browse.")] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
+    no_find: o.NoFind = False,
     device: o.Device = "auto",
 ) -> None:
     """Try the model in a browser, on this machine only."""
     try:
-        unbraid.explore(unbraid.load(model, device), data, port=port)
+        unbraid.explore(unbraid.load(model, device), data, port=port, find=not no_find)
     except KeyboardInterrupt:
         echo("Stopped.", err=True)
 

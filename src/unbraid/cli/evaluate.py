@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 import unbraid
-from unbraid.cli.options import Device, Force, Json, Labels, ModelPath, Poses
+from unbraid.cli.options import Device, Force, Json, Labels, ModelPath, NoFind, Poses
 
 _DATA_HELP = "Images to evaluate on. Default: those that the run held out."
 TrainData = Annotated[
@@ -64,6 +64,7 @@ def evaluate(
     json: Json = False,
     report: Report = None,
     force: Force = False,
+    no_find: NoFind = False,
     device: Device = "auto",
 ) -> None:
     """Score a model by every metric that the data allows.
@@ -85,6 +86,7 @@ def evaluate(
         report=report,
         force=force,
         device=device,
+        find=not no_find,
     )
     echo(scores.to_json() if json else scores.summary())
 
@@ -105,6 +107,7 @@ def compare(
     report: Report = None,
     csv: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the table.")] = None,
     force: Force = False,
+    no_find: NoFind = False,
     device: Device = "auto",
 ) -> None:
     """Score several models on the same pairs, pooling runs that differ only in seed."""
@@ -124,5 +127,6 @@ def compare(
         csv=csv,
         force=force,
         device=device,
+        find=not no_find,
     )
     echo(comparison.to_json() if json else comparison.summary())

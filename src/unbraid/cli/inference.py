@@ -1,4 +1,4 @@
-"""The `translate`, `grid` and `encode` commands."""
+"""The `translate`, `grid`, `encode` and `crop` commands."""
 
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -39,6 +39,8 @@ def translate(
     ] = False,
     seed: Annotated[int, Option(min=0, help="Decides which of a class's styles are used.")] = 0,
     force: o.Force = False,
+    no_find: o.NoFind = False,
+    subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Redraw every content image in every style. The same command resumes."""
@@ -54,6 +56,8 @@ def translate(
         average=average,
         seed=seed,
         force=force,
+        find=not no_find,
+        subject=subject,
     )
     echo(f"Wrote {count:,} translations to {out}")
 
@@ -65,10 +69,21 @@ def grid(
     out: Annotated[Path, Option(metavar="FILE", help="A .png, .jpg, .webp or .gif.")],
     limit: Annotated[int, Option(min=1, max=100, help="The most columns, and rows.")] = 16,
     force: o.Force = False,
+    no_find: o.NoFind = False,
+    subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Draw one picture of content images across and style images down."""
-    unbraid.grid(unbraid.load(model, device), content, style, limit=limit, out=out, force=force)
+    unbraid.grid(
+        unbraid.load(model, device),
+        content,
+        style,
+        limit=limit,
+        out=out,
+        force=force,
+        find=not no_find,
+        subject=subject,
+    )
     echo(f"Wrote {out}")
 
 
@@ -78,8 +93,42 @@ def encode(
     out: Annotated[Path, Option(metavar="FILE", help="A .npz or a .csv.")],
     labels: o.Labels = None,
     force: o.Force = False,
+    no_find: o.NoFind = False,
+    subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Save every image's codes, as NumPy arrays or as a table."""
-    codes = unbraid.encode(unbraid.load(model, device), data, out, labels=labels, force=force)
+    codes = unbraid.encode(
+        unbraid.load(model, device),
+        data,
+        out,
+        labels=labels,
+        force=force,
+        find=not no_find,
+        subject=subject,
+    )
     echo(f"Wrote the codes of {len(codes):,} images to {out}")
+
+
+def crop(
+    data: o.Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write.")],
+    like: Annotated[
+        Path | None,
+        Option(
+            metavar="MODEL|IMAGE",
+            help="Frame as this does. Default: around whatever the images have in common.",
+        ),
+    ] = None,
+    size: Annotated[
+        str | None, Option(metavar="PIXELS|WxH", help="Of the crops. Default: the model's, or 256.")
+    ] = None,
+    subject: o.Subject = 1,
+    force: o.Force = False,
+    device: o.Device = "auto",
+) -> None:
+    """Cut each image's subject out, and list the boxes in crops.csv."""
+    count = unbraid.crop(
+        data, out, like=like, size=size, subject=subject, force=force, device=device
+    )
+    echo(f"Wrote {count:,} crops to {out}")

@@ -27,6 +27,19 @@ Poses = Annotated[
 ]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Overwrite existing output files.")]
+NoFind = Annotated[bool, Option("--no-find", help="Take the pictures as they are framed.")]
+Subject = Annotated[
+    int,
+    Option(metavar="N", min=1, help="Of several subjects in a picture, the Nth most prominent."),
+]
+Find = Annotated[
+    bool | None,
+    Option(
+        "--find/--no-find",
+        help="Learn the subject, and crop uncropped photos to it. Default: yes, except in tiny.",
+        show_default=False,
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 
 Method = Annotated[
@@ -35,7 +48,7 @@ Method = Annotated[
 Preset = Annotated[
     str | None, Option(help="tiny, small, base or paper. Default: what suits the device.")
 ]
-Size = Annotated[int | None, Option(metavar="PIXELS", help="The side of the model's images.")]
+Size = Annotated[str | None, Option(metavar="PIXELS|WxH", help="The size of the model's images.")]
 Holdout = Annotated[
     float | None, Option(metavar="FRACTION", help="The share to keep out of training.")
 ]

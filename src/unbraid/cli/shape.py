@@ -69,10 +69,13 @@ def reconstruct(
     model: Model = None,
     views: Views = 5,
     force: o.Force = False,
+    no_find: o.NoFind = False,
     device: o.Device = "auto",
 ) -> None:
     """Turn one photo into voxels, a mesh (.obj and .glb) and a picture."""
-    unbraid.shape.reconstruct(run, image, out, model=model, views=views, force=force, device=device)
+    unbraid.shape.reconstruct(
+        run, image, out, model=model, views=views, force=force, device=device, find=not no_find
+    )
     echo(f"Wrote {out}")
 
 

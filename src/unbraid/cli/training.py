@@ -39,6 +39,7 @@ def inspect(
     ] = None,
     json: o.Json = False,
     force: o.Force = False,
+    find: o.Find = None,
     device: o.Device = "auto",
 ) -> None:
     """Show what train would learn from, with which settings, and whether it may work."""
@@ -58,6 +59,7 @@ def inspect(
         set=assignments,
         out=out,
         force=force,
+        find=find,
     )
     echo(json_module.dumps(found.to_dict(), indent=2) if json else found)
 
@@ -73,6 +75,7 @@ def train(
     minutes: o.Minutes = None,
     steps: o.Steps = None,
     seed: o.Seed = None,
+    find: o.Find = None,
     device: o.Device = "auto",
     holdout: o.Holdout = None,
     split_seed: o.SplitSeed = None,
@@ -109,6 +112,7 @@ def train(
         set=assignments,
         from_model=from_model,
         extend=extend,
+        find=find,
     )
     if not console.quiet:  # Of several ranks, one speaks.
         echo(out / "model")

@@ -12,7 +12,8 @@ import numpy as np
 
 from unbraid.data import selection
 from unbraid.data.cache.pack import pack_files
-from unbraid.data.framing import Framing
+from unbraid.data.crops import Cropper, cropped
+from unbraid.data.framing import Framing, is_cut
 from unbraid.data.holdout import divide
 from unbraid.data.imageset import ImageSet
 from unbraid.data.labels.annotations import annotate
@@ -52,6 +53,8 @@ class Dataset:
     """How many images had each width and height before framing."""
     aside: ImageSet | None = None
     """Where nothing is held out, a few images taken out of `train` to judge the model by."""
+    left_out: ImageSet | None = None
+    """The photos in which no subject was found."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class _Reading:
 
     pictures: list[Picture]
     whole: ImageSet
+    uncropped: ImageSet
+    """The same images as they are framed, so that no crop hides a twin or moves the split."""
+    left_out: ImageSet | None
     truth: Truth
     framing: Framing
     layout: layouts.Layout
@@ -71,9 +77,10 @@ def open_dataset(
     path: Source,
     framing: Framing,
     settings: DataSettings = DataSettings(),  # noqa: B008 (immutable)
+    cropper: Cropper | None = None,
 ) -> Dataset:
     source = path if isinstance(path, InMemory) else Path(path).expanduser()
-    read = _read(source, framing, settings)
+    read = _read(source, framing, settings, cropper)
     pictures, whole, truth, notes = read.pictures, read.whole, read.truth, read.notes
     kept = selection.with_values(pictures, truth, notes, read.skipped)
     if wanted := tuple(one_spelling(name, settings.reader) for name in settings.classes):
@@ -81,9 +88,11 @@ def open_dataset(
     classes = tuple(sorted(set(filter(None, pick(truth.labels, kept))), key=natural))
     names = without_wrappers([one_spelling(whole.names[i], settings.reader) for i in kept])
     short_names = dict(zip(kept, names, strict=True))
-    division = divide(whole, short_names, truth, settings)
+    division = divide(read.uncropped, short_names, truth, settings)
     sizes = Counter(pictures[index].source_size for index in kept)
-    notes += _describe(truth, classes, kept) + division.notes + _cautions(sizes, read.framing)
+    notes += _describe(truth, classes, kept) + division.notes
+    if read.whole.pack is read.uncropped.pack:
+        notes += _cautions(sizes, read.framing)
 
     digest = hashlib.sha256()
     for index, name in short_names.items():
@@ -100,18 +109,21 @@ def open_dataset(
         notes=notes,
         skipped=sorted(read.skipped, key=lambda item: natural(item[0])),
         sizes=sizes,
+        left_out=read.left_out,
         aside=_with_truth(whole, division.aside, truth, classes) if division.aside else None,
     )
 
 
-def _read(source: Source, framing: Framing, settings: DataSettings) -> _Reading:
+def _read(
+    source: Source, framing: Framing, settings: DataSettings, cropper: Cropper | None
+) -> _Reading:
     root = source.resolve() if isinstance(source, Path) else None
     with ExitStack() as stack:
         listing = stack.enter_context(list_files(source, settings.reader, containers=True))
         celeba = root is not None and layouts.is_celeba(root.name, listing)
         if root and celeba and settings.reader > 1:
             listing = with_one_copy(listing, root, stack)
-        if celeba and framing.window is None:
+        if celeba and framing.window is None and isinstance(framing.size, int):
             framing = framing.model_copy(update={"window": layouts.CELEBA_WINDOW})
         if settings.reader > 1 and not settings.keep_masks:
             listing = selection.without_masks(listing)
@@ -123,12 +135,16 @@ def _read(source: Source, framing: Framing, settings: DataSettings) -> _Reading:
         given_labels = annotate("label", settings.labels, tables) if files else None
         given_poses = annotate("pose", poses, tables) if files else None
 
-        pack = pack_files(files, framing, cache_small=bool(files))
+        plain = pack = pack_files(files, framing, cache_small=bool(files))
         (found,) = gather([source], [listing], pack)
         layout = layouts.FOLDERS
         if not listing.columns:
             names = [picture.name for picture in found.pictures]
             layout = layouts.recognise(root.name if root else "", names, celeba)
+        if cropper is not None:
+            crops = cropper(files, replace(pack, known_layout=layout is not layouts.FOLDERS))
+            pack = cropped(files, pack, crops, cache_small=True)
+            (found,) = gather([source], [listing], pack)
         pictures = selection.of_layout(found.pictures, layout, found.skipped)
         truth = read_truth(
             pictures, layout, tables, given_labels or settings.labels, given_poses or poses
@@ -140,9 +156,13 @@ def _read(source: Source, framing: Framing, settings: DataSettings) -> _Reading:
         for name, reason in found.skipped
         if name not in tables.used and not (layout.pattern and name.endswith((".txt", ".csv")))
     ]
-    sizes = np.array([picture.source_size for picture in pictures], np.int64)
-    whole = replace(image_set(pack, pictures), sizes=sizes)
-    return _Reading(pictures, whole, truth, pack.framing, layout, notes, skipped)
+    whole = image_set(pack, pictures)
+    hashes = np.array([plain.rows[row].hash for row in whole.rows], np.int64)
+    uncropped = replace(whole, pack=plain.pixels, hashes=hashes)
+    left_out = image_set(pack, found.left_out) if found.left_out else None
+    return _Reading(
+        pictures, whole, uncropped, left_out, truth, pack.framing, layout, notes, skipped
+    )
 
 
 def _tables(root: Path | None, listing: Listing, reader: int) -> TableFiles:
@@ -199,10 +219,9 @@ def _alike(what: str, names: Iterable[str]) -> list[str]:
 
 
 def _cautions(sizes: Counter[tuple[int, int]], framing: Framing) -> list[str]:
-    oblong = sum(count for size, count in sizes.items() if max(size) >= 1.6 * min(size))
-    if framing.fit != "crop" or 2 * oblong <= sizes.total():
+    if not (cut := sum(count for size, count in sizes.items() if is_cut(framing, size))):
         return []
     return [
-        "Most images are far from square, and the centre crop drops their ends. "
-        "A fit of pad or stretch keeps them whole."
+        f"The centre crop drops the ends of {cut:,} images of other proportions, which may cut "
+        "their subjects. --set framing.fit=pad keeps them whole."
     ]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
+from unbraid.data.boxes import Box
 from unbraid.data.decoding.colour import to_srgb
 from unbraid.data.decoding.formats import TIFF_START, Unreadable, check_size, room_for
 from unbraid.data.decoding.levels import Extent, Samples, choose_range, guess_white
@@ -19,6 +20,7 @@ from unbraid.data.decoding.pillow import deep_samples, open_picture, raised_limi
 from unbraid.data.decoding.tiff import read_tiff
 from unbraid.data.framing import Framing
 from unbraid.files import PNG_SIGNATURE
+from unbraid.sizes import sides
 
 Original: TypeAlias = Path | io.BytesIO | Image.Image | NDArray[Any]
 """A file, its bytes, an image in memory, or an H x W x C array."""
@@ -162,13 +164,12 @@ def _photo(
 
 
 def frame(photo: Photo, framing: Framing) -> NDArray[np.uint8]:
-    """The size x size x 3 pixels that a model sees."""
-    image, size, box = photo.image, framing.size, None
-    width, height = image.size
-    window = framing.window
+    """The H x W x 3 pixels that a model sees."""
+    image, box, window = photo.image, None, framing.window
+    (width, height), (across, down) = image.size, sides(framing.size)
     with raised_limit():
         if window and image.size == window.source:
-            image = _centre(image, min(window.side, width, height))
+            image = _centre(image, *[min(window.side, width, height)] * 2)
         elif window and framing.decoder > 1 and window.fits(photo.size):
             # At another scale, the window's edges fall between pixels.
             side = min(window.side * width / window.source[0], width, height)
@@ -176,18 +177,31 @@ def frame(photo: Photo, framing: Framing) -> NDArray[np.uint8]:
             image = image.crop((x, y, width - x, height - y))
             box = (left, top, image.width - left, image.height - top)
         elif framing.fit == "crop":
-            image = _centre(image, min(width, height))
+            scale = min(width / across, height / down)
+            image = _centre(image, max(1, round(across * scale)), max(1, round(down * scale)))
         elif framing.fit == "pad":
-            scale = size / max(width, height)
+            scale = min(across / width, down / height)
             inner = _resize(image, max(1, round(width * scale)), max(1, round(height * scale)))
-            image = Image.new("RGB", (size, size), framing.background)
-            image.paste(inner, ((size - inner.width) // 2, (size - inner.height) // 2))
-    return np.asarray(_resize(image, size, size, box))
+            image = Image.new("RGB", (across, down), framing.background)
+            image.paste(inner, ((across - inner.width) // 2, (down - inner.height) // 2))
+    return np.asarray(_resize(image, across, down, box))
 
 
-def _centre(image: Image.Image, side: int) -> Image.Image:
-    left, top = (image.width - side) // 2, (image.height - side) // 2
-    return image.crop((left, top, left + side, top + side))
+def frame_box(size: tuple[int, int], framing: Framing) -> Box:
+    """The part of a picture of that width and height that `frame` shows."""
+    (width, height), (across, down) = size, sides(framing.size)
+    if framing.window and framing.window.fits(size):
+        scale = framing.window.side * width / framing.window.source[0] / across
+    elif framing.fit == "stretch":
+        return Box(width / 2, height / 2, width, height)
+    else:
+        scale = (min if framing.fit == "crop" else max)(width / across, height / down)
+    return Box(width / 2, height / 2, across * scale, down * scale)
+
+
+def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = (image.width - width) // 2, (image.height - height) // 2
+    return image.crop((left, top, left + width, top + height))
 
 
 def _resize(

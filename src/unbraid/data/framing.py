@@ -1,11 +1,16 @@
-"""The rule that turns any picture into the square that a model sees."""
+"""The rule that turns any picture into what a model sees."""
 
+import math
+from collections import Counter
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
 from unbraid.settings import Settings
+from unbraid.sizes import LONGEST, CheckedSize, aspect_of, sides, size_of
 
+OBLONG = 1.3
 Channel = Annotated[int, Field(ge=0, le=255)]
 
 
@@ -24,10 +29,10 @@ class Window(Settings):
 class Framing(Settings):
     """Stored in the model, so that training and inference cannot disagree."""
 
-    size: int = Field(default=64, ge=8, le=1024)
-    """Side of the square, in pixels."""
+    size: CheckedSize = 64
+    """In pixels, from 8 to 1,024: the side of a square, or WIDTHxHEIGHT."""
     fit: Literal["crop", "pad", "stretch"] = "crop"
-    """How a picture that is not square becomes one."""
+    """How a picture of another shape is given that one."""
     background: tuple[Channel, Channel, Channel] = (255, 255, 255)
     """The colour behind transparent pixels and padding."""
     window: Window | None = None
@@ -43,3 +48,24 @@ class Framing(Settings):
         if levels and levels[0] >= levels[1]:
             raise ValueError("black must be below white, as in [0, 4095]")
         return levels
+
+
+def own_shape(framing: Framing, sizes: Counter[tuple[int, int]]) -> Framing:
+    """The framing in the pictures' proportions, if nearly all share oblong ones."""
+    aspects = np.log([width / height for width, height in sizes.elements()])
+    usual = float(np.median(aspects))
+    alike = np.mean(np.abs(aspects - usual) < 0.15) >= 0.8
+    if framing.window or not alike or abs(usual) < math.log(OBLONG):
+        return framing
+    short = min(sides(framing.size))
+    long = min(4 * round(short * math.exp(abs(usual)) / 4), 4 * short, LONGEST)
+    return framing.model_copy(
+        update={"size": size_of(*((long, short) if usual > 0 else (short, long)))}
+    )
+
+
+def is_cut(framing: Framing, size: tuple[int, int]) -> bool:
+    """Whether the framing drops much of a picture of that width and height."""
+    if framing.fit != "crop" or (framing.window and framing.window.fits(size)):
+        return False
+    return abs(math.log(aspect_of(size) / aspect_of(framing.size))) >= math.log(OBLONG)

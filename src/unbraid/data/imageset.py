@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from unbraid.sizes import Size, size_of
+
 Indices = Sequence[int] | NDArray[np.integer[Any]]
 
 
@@ -19,6 +21,21 @@ class Pixels(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
     def __getitem__(self, rows: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
+
+
+class JoinedPixels:
+    """Two packs indexed as one, without reading the first into memory."""
+
+    def __init__(self, first: Pixels, second: Pixels) -> None:
+        self.first, self.second = first, second
+        self.shape = (first.shape[0] + second.shape[0], *first.shape[1:])
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        count = self.first.shape[0]
+        pixels, early = np.empty((len(rows), *self.shape[1:]), np.uint8), rows < count
+        pixels[early] = self.first[rows[early]]
+        pixels[~early] = self.second[rows[~early] - count]
+        return pixels
 
 
 def to_float(pixels: Tensor) -> Tensor:
@@ -53,6 +70,10 @@ class ImageSet:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def size(self) -> Size:
+        return size_of(int(self.pack.shape[2]), int(self.pack.shape[1]))
 
     def pixels(self, indices: Indices) -> Tensor:
         """uint8 N x H x W x 3."""

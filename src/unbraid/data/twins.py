@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from torch.nn import functional as F
 
 from unbraid.data.imageset import ImageSet
+from unbraid.sizes import area, sides
 
 Signatures = NDArray[np.int8]
 """N x SIGNATURE_BYTES. Models store them, so a change here needs a new format version."""
@@ -30,7 +31,7 @@ def signatures(images: ImageSet) -> Signatures:
     from scipy.fft import dctn
 
     parts = [np.zeros((0, SIGNATURE_BYTES - 1), np.int8)]
-    for batch in images.batches(max(1, 2**20 // images.pack.shape[1] ** 2)):
+    for batch in images.batches(max(1, 2**20 // area(images.size))):
         small = F.adaptive_avg_pool2d(batch, _SIDE).numpy() * 255
         planes = np.einsum("yc,nchw->nyhw", _YCBCR, small)
         parts.append(_summary(dctn(planes, axes=(2, 3), norm="ortho") / _SIDE))
@@ -39,9 +40,7 @@ def signatures(images: ImageSet) -> Signatures:
     for row in np.flatnonzero(found[:, -4] == -128):
         digest = hashlib.shake_128(str(images.hashes[row]).encode()).digest(found.shape[1])
         found[row] = np.frombuffer(digest, np.int8)
-    sizes = (
-        np.full((len(images), 2), images.pack.shape[1]) if images.sizes is None else images.sizes
-    )
+    sizes = np.full((len(images), 2), sides(images.size)) if images.sizes is None else images.sizes
     shift = np.where(sizes[:, 0] == sizes[:, 1], _SHIFT / 4, _SHIFT) / sizes.min(axis=1)
     return np.column_stack([found, shift.clip(max=_MOST_SHIFT).round().astype(np.int8)])
 

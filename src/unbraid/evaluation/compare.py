@@ -112,6 +112,7 @@ def compare(
     report: AnyPath | Sequence[AnyPath] | None = None,
     csv: AnyPath | None = None,
     force: bool = False,
+    find: bool = True,
     device: str = "auto",
 ) -> Comparison:
     """Evaluate each model on `data`, by default the first one's held-out images.
@@ -123,7 +124,7 @@ def compare(
     options = Options(
         data, labels, poses, train_data, metrics, seed, samples, objects, faces, face_models
     )
-    loaded = [as_model(model, device) for model in models]
+    loaded = [as_model(model, device).finding(find) for model in models]
     _require_one_framing(loaded)
     inputs = options.inputs(loaded)
     reports = report_paths(report, inputs, force)

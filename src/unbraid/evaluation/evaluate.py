@@ -33,6 +33,7 @@ def evaluate(
     face_models: AnyPath | None = None,
     report: AnyPath | Sequence[AnyPath] | None = None,
     force: bool = False,
+    find: bool = True,
     device: str = "auto",
 ) -> Scores:
     """Score a model on `data`, by default the images that its run held out.
@@ -46,7 +47,7 @@ def evaluate(
         data, labels, poses, train_data, metrics, seed, samples, objects, faces, face_models
     )
     table = None if isinstance(model, Model) else find_pairs(as_path(model))
-    models = [] if table else [as_model(model, device)]
+    models = [] if table else [as_model(model, device).finding(find)]
     inputs = [*options.inputs(models), table, table and table.parent]
     reports = report_paths(report, inputs, force)
     if table:

@@ -16,6 +16,7 @@ from unbraid.evaluation.metrics.face_models import FACE_MODELS_VARIABLE, FaceMod
 from unbraid.files import AnyPath
 from unbraid.migrations import current_config
 from unbraid.model import Model
+from unbraid.model.crops import recorded_cropper, recorded_locations
 from unbraid.model.folder import CONFIG
 from unbraid.settings import validate
 from unbraid.storage import read_document
@@ -49,10 +50,10 @@ def open_source(
         where, training = "the run's data", dataset.train
     else:
         source = as_source(data, labels, poses)
-        dataset, where = open_dataset(source, model.framing, settings), str(source)
+        dataset, where = open_dataset(source, model.framing, settings, model.cropper), str(source)
         training = dataset.train if dataset.heldout and dataset.train else None
     if train_data is not None:
-        other = open_dataset(as_source(train_data), model.framing, settings)
+        other = open_dataset(as_source(train_data), model.framing, settings, model.cropper)
         training = other.train or other.everything
     elif data is not None and training is None:
         try:
@@ -87,7 +88,9 @@ def _own_data(model: Model, named: dict[str, str]) -> Dataset:
         raise UnbraidError(f"{model.name} was trained on data in memory. Pass the images too.")
     unsplit = {"classes": (), "holdout": 0, "aside": 0}
     settings = validate(DataSettings, run["data"] | unsplit | named, f"{CONFIG} is damaged")
-    relabelled = open_dataset(Path(run["data_path"]), model.framing, settings)
+    assert model.run_folder is not None
+    cropper = recorded_cropper(recorded_locations(model.run_folder))
+    relabelled = open_dataset(Path(run["data_path"]), model.framing, settings, cropper)
 
     # The split stays the run's: one drawn from the new labels would test on training images.
     def same_images(part: ImageSet) -> ImageSet:

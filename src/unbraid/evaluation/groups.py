@@ -21,6 +21,7 @@ from unbraid.evaluation.metrics.swaps import swap_scores
 from unbraid.evaluation.metrics.target_accuracy import target_accuracy
 from unbraid.evaluation.metrics.transfer import transfer_l1, transfer_lpips
 from unbraid.nn.pretrained import DINOV2, INCEPTION, VGG16
+from unbraid.sizes import sides
 
 MetricName = Literal[
     "all", "quick", "reconstruction", "reconstruction_l1", "reconstruction_lpips", "swaps",
@@ -41,7 +42,7 @@ class Group:
     aliases: tuple[str, ...] = ()
 
     def need(self, eval_set: EvaluationSet) -> str | None:
-        if self.backbone == VGG16 and eval_set.size < SMALLEST_SIDE:
+        if self.backbone == VGG16 and min(sides(eval_set.size)) < SMALLEST_SIDE:
             return f"images of at least {SMALLEST_SIDE} pixels"
         return self.lacks(eval_set)
 

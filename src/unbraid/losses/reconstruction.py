@@ -48,7 +48,7 @@ class VGGFeatures(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         taps = []
         for index, layer in enumerate(self.layers):
-            if isinstance(layer, nn.MaxPool2d) and images.shape[-1] < 2:
+            if isinstance(layer, nn.MaxPool2d) and min(images.shape[2:]) < 2:
                 break
             images = layer(images)
             if index in VGG_TAPS:

@@ -19,6 +19,7 @@ from unbraid.nn.backbones import RESNET
 from unbraid.nn.projected import ProjectedDiscriminator
 from unbraid.nn.stylegan import StyleGANDiscriminator
 from unbraid.settings import Settings, Share, Weight, Widths, when
+from unbraid.sizes import area
 
 _EXAMPLE_PIXELS = 64 * 64 * 64
 
@@ -70,11 +71,11 @@ class Adversary(nn.Module):
     ) -> None:
         """`sizes` are the dimensions of the content code and, if there is one, the label code."""
         super().__init__()
-        self.settings, side = settings, data.pack.shape[1]
+        self.settings = settings
         label_size = sizes.get("label", 0) if settings.conditional else 0
         self.network: ProjectedDiscriminator | StyleGANDiscriminator
         if settings.kind == "projected":
-            count = min(max(_EXAMPLE_PIXELS // side**2, 4), len(data))
+            count = min(max(_EXAMPLE_PIXELS // area(data.size), 4), len(data))
             self.network = ProjectedDiscriminator(
                 RESNET.load(settings.depth),
                 data.images(np.linspace(0, len(data) - 1, count).astype(np.int64)),
@@ -83,7 +84,7 @@ class Adversary(nn.Module):
                 sizes["content"] if settings.content else 0,
             )
         else:
-            self.network = StyleGANDiscriminator(side, settings.widths, label_size)
+            self.network = StyleGANDiscriminator(data.size, settings.widths, label_size)
 
     def fool(self, fakes: Tensor, content: Tensor, real: Codes, batch: Batch) -> Losses:
         """The generator's losses. Fake i has the `content` given, and the rest of real image i."""

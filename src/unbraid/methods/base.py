@@ -15,6 +15,7 @@ from unbraid.errors import UnbraidError
 from unbraid.methods.stage import Stage
 from unbraid.nn.backbones import restoring
 from unbraid.settings import Settings
+from unbraid.sizes import Size
 
 
 class MethodSettings(Settings):
@@ -59,13 +60,13 @@ class Method(Trainable, Generic[S]):
     paper_size: ClassVar[int] = 64
     needs_labels: ClassVar[bool] = False
 
-    def __init__(self, settings: S, size: int) -> None:
+    def __init__(self, settings: S, size: Size) -> None:
         super().__init__()
         self.settings = settings
         self.size = size
 
     @classmethod
-    def restored(cls, settings: S, size: int, tensors: Mapping[str, Tensor]) -> Self:
+    def restored(cls, settings: S, size: Size, tensors: Mapping[str, Tensor]) -> Self:
         """The inference networks from their stored tensors. It downloads nothing."""
         with torch.random.fork_rng(devices=[]), restoring():
             method = cls(settings, size)

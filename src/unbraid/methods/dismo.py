@@ -25,6 +25,7 @@ from unbraid.nn.layers import critic
 from unbraid.nn.rows import exchanged, normal_like, some
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width, when
+from unbraid.sizes import Size
 
 
 class InstanceSettings(StageSettings):
@@ -107,7 +108,7 @@ _PAPER = DismoSettings(
 class DismoGenerator(nn.Module):
     """Eq. 2, z_i = f_sigma(s_i) c_i + f_mu(s_i): once before G, or as AdaIN at its every layer."""
 
-    def __init__(self, settings: DismoSettings, size: int) -> None:
+    def __init__(self, settings: DismoSettings, size: Size) -> None:
         super().__init__()
         content, style = settings.content_size, settings.style_size
         self.module = settings.module
@@ -137,7 +138,7 @@ class Dismo(LatentMethod[DismoSettings]):
     paper_epochs = 440
     presets = layered(tiny=[TINY, _TINY], base=[BASE, _BASE], paper=[PAPER, LORD_NETWORKS, _PAPER])
 
-    def __init__(self, settings: DismoSettings, size: int) -> None:
+    def __init__(self, settings: DismoSettings, size: Size) -> None:
         super().__init__(settings, size)
         self.generator = DismoGenerator(settings, size)
         sizes = settings.code_sizes()

@@ -19,6 +19,7 @@ from unbraid.nn.encoders import build_encoders
 from unbraid.nn.generators import StyledByRest
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
+from unbraid.sizes import Size
 
 
 class LordSettings(LatentSettings):
@@ -73,7 +74,7 @@ class Lord(LatentMethod[LordSettings]):
         paper=[PAPER, LORD_NETWORKS, _PAPER],
     )
 
-    def __init__(self, settings: LordSettings, size: int) -> None:
+    def __init__(self, settings: LordSettings, size: Size) -> None:
         super().__init__(settings, size)
         sizes = settings.code_sizes()
         self.generator = StyledByRest(settings.generator, size, sizes)

@@ -15,6 +15,7 @@ from unbraid.methods.base import Method
 from unbraid.migrations import current_config
 from unbraid.model.code_bank import CodeBank
 from unbraid.settings import Settings, validate
+from unbraid.sizes import sides
 from unbraid.storage import (
     FORMAT_VERSION,
     check_version,
@@ -48,13 +49,19 @@ class ModelConfig(Settings):
     data_fingerprint: str
     holdout: float
     split_seed: int
+    find: bool = False
+    """Whether the folder holds what it takes to find the subject in a picture."""
+
+
+def holds_model(path: Path) -> bool:
+    return any((path / name).exists() for name in (f"{MODEL_FOLDER}/{CONFIG}", WEIGHTS, CONFIG))
 
 
 def find_model(path: Path) -> Path:
     """The model folder that `path` is or holds."""
     if (path / MODEL_FOLDER).is_dir():
         return path / MODEL_FOLDER
-    if (path / WEIGHTS).exists() or (path / CONFIG).exists():
+    if holds_model(path):
         return path
     cause = "holds no model" if path.exists() else "does not exist"
     raise UnbraidError(f"{path} {cause}. Name the --out folder of `unbraid train`, or its model/.")
@@ -105,7 +112,9 @@ def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], CodeBank]:
 
 
 def _card(config: ModelConfig, verdict: Sequence[str]) -> str:
-    size, judgement = config.framing.size, "\n\n".join(line.strip() for line in verdict)
+    width, height = sides(config.framing.size)
+    finds = "Yes, by DINOv2-small (Apache-2.0), which it holds" if config.find else "No"
+    judgement = "\n\n".join(line.strip() for line in verdict)
     return f"""\
 # An unbraid model
 
@@ -116,7 +125,8 @@ It was trained to separate the content of an image (pose, layout) from the rest.
 | | |
 | --- | --- |
 | Method | {config.method}, preset {config.preset} |
-| Images | {size} x {size} pixels, fitted by {config.framing.fit} |
+| Images | {width} x {height} pixels, fitted by {config.framing.fit} |
+| Finds its subject in a photo | {finds} |
 | Classes | {len(config.classes)}, named in `config.json` |
 | Training | {config.steps} of {config.planned_steps} steps, seed {config.seed} |
 | Data fingerprint | {config.data_fingerprint} |

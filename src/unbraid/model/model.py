@@ -1,19 +1,25 @@
 """A trained model, as users hold it."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from unbraid.codes import AppearanceName, Codes
 from unbraid.console import say
+from unbraid.data.crops import Cropper
 from unbraid.data.dataset import Dataset
-from unbraid.data.inputs import ImagesLike, as_images, open_images
+from unbraid.data.decode import Unreadable, read_photo
+from unbraid.data.imageset import ImageSet
+from unbraid.data.inputs import ImagesLike, as_images, open_any
 from unbraid.errors import UnbraidError
 from unbraid.files import AnyPath, as_path, as_paths
 from unbraid.hardware import choose_device, place
@@ -22,8 +28,11 @@ from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, 
 from unbraid.model.named_codes import NamedCodes
 from unbraid.model.saving import save_model
 from unbraid.model.source import reopen_data
+from unbraid.model.subject import FEATURES, SUBJECT, read_locator
 from unbraid.model.translation import Encoded, Translator
 from unbraid.storage import checksum
+from unbraid.subject.finder import WORKING_SIDE, Subject
+from unbraid.subject.locator import Locator, check_rank
 
 
 class Model:
@@ -44,6 +53,11 @@ class Model:
         in_run = folder.name == MODEL_FOLDER and (folder.parent / "metrics.jsonl").is_file()
         self.run_folder = folder.parent if in_run and (folder.parent / CONFIG).is_file() else None
         self.name = (self.run_folder or folder).name
+        self.locator = None
+        if self.config.find:
+            self.locator = read_locator(folder / SUBJECT, folder / FEATURES, device)
+        self.subject: int | None = 1
+        """Which subject of a picture is used. None takes pictures as they are framed."""
         self.method, self.framing = self.config.method, self.config.framing
         self.classes, self.seed, self.steps = (
             self.config.classes,
@@ -60,7 +74,7 @@ class Model:
         return model
 
     def __repr__(self) -> str:
-        return f"Model({self.name!r}, method={self.method!r}, size={self.framing.size})"
+        return f"Model({self.name!r}, method={self.method!r}, size={self.framing.size!r})"
 
     @property
     def device(self) -> torch.device:
@@ -74,7 +88,9 @@ class Model:
     def save(self, folder: AnyPath) -> Path:
         """Write the model, with the present weights of `module`, into a new or empty folder."""
         path = as_path(folder)
-        save_model(path, self.config, self.translator.networks, self.code_bank, self.folder)
+        save_model(
+            path, self.config, self.translator.networks, self.code_bank, self.locator, self.folder
+        )
         return path
 
     def checksum(self) -> int:
@@ -104,12 +120,58 @@ class Model:
             return self.training_data
         return reopen_data(self.run_folder, self.framing, self.config.data_fingerprint)
 
-    def encode(self, images: ImagesLike) -> NamedCodes:
+    def finding(self, find: bool = True, subject: int = 1) -> Self:
+        """The same model, but one that takes pictures as they are framed (`find=False`), or takes
+        another than their most prominent subject."""
+        check_rank(subject)
+        if subject > 1 and not find:
+            raise UnbraidError("--subject chooses among the subjects found. Drop it or --no-find.")
+        if find and subject == 1:
+            return self
+        if find:
+            self.require_locator()
+        other = copy.copy(self)
+        other.subject = subject if find else None
+        return other
+
+    def require_locator(self) -> Locator:
+        if self.locator is None:
+            raise UnbraidError(
+                f"{self.name} has not learned to find its subject. Train a model with --find, or "
+                "give `unbraid crop` one framed image as --like."
+            )
+        return self.locator
+
+    @property
+    def cropper(self) -> Cropper | None:
+        if self.locator is None or self.subject is None:
+            return None
+        return partial(self.locator.crops, rank=self.subject)
+
+    def find(self, picture: AnyPath | Image.Image, subject: int = 1) -> Subject | None:
+        """A picture's subject, with its `.box`, `.score`, `.mask` and `.count`, or None."""
+        check_rank(subject)
+        try:
+            source = picture if isinstance(picture, Image.Image) else as_path(picture)
+            photo = read_photo(source, self.framing, least_side=WORKING_SIDE)
+        except Unreadable as fault:
+            raise UnbraidError(f"Cannot use {picture}: {fault}.") from None
+        return self.require_locator().subject(photo, subject)
+
+    def read(self, images: ImagesLike) -> Tensor:
+        """The images as the model sees them: cropped to their subject, and at its size."""
+        return as_images(images, self.framing, self.cropper)
+
+    def open(self, images: ImagesLike) -> ImageSet:
+        """Likewise, for any number of them."""
+        return open_any(images, self.framing, self.cropper)
+
+    def encode(self, images: ImagesLike, *, find: bool = True, subject: int = 1) -> NamedCodes:
         """`.content`, `.style` and `.label`: N x D tensors, or None where the method has none."""
-        paths = as_paths(images)
+        paths, model = as_paths(images), self.finding(find, subject)
         if paths is None:
-            return NamedCodes.of(self.translator.encode(as_images(images, self.framing)))
-        files = open_images(paths, self.framing)
+            return NamedCodes.of(self.translator.encode(model.read(images)))
+        files = model.open(images)
         return NamedCodes.of(self.translator.encode_set(files), files.names)
 
     def decode(self, codes: Codes) -> Tensor:
@@ -137,32 +199,34 @@ class Model:
         strength: float = 1.0,
         average: bool = False,
         seed: int = 0,
+        find: bool = True,
+        subject: int = 1,
     ) -> Tensor:
         """Keep the content of `content`, and take the rest from `style` or from the class `to`.
 
         Images or classes go pair by pair, and a single one is used with all on the other side.
         `only` ("style" or "label") takes that code alone. `strength` is how far to go: 0 is the
         model's redrawing of the content image. `average` treats the style images as examples of
-        one new class. `seed` decides which of a class's styles are used.
+        one new class. `seed` decides which of a class's styles are used. For `find` and `subject`,
+        see `finding`.
         """
         if (style is None) == (to is None):
             raise UnbraidError("Give either a style image or a class to translate to.")
-        own = self.translator.read(as_images(content, self.framing))
+        model = self.finding(find, subject)
+        own = self.translator.read(model.read(content))
         if style is None:
             names = self.translator.classes_named(to)
             names = names * len(own) if len(names) == 1 else names
             target = Encoded(self._codes_of_classes(names, seed))
         elif average:
-            target = Encoded(as_one_class(self.encode(style), len(own), seed))
+            target = Encoded(as_one_class(model.encode(style), len(own), seed))
         else:
-            target = self.translator.read(as_images(style, self.framing))
+            target = self.translator.read(model.read(style))
         return self.translator.translate(own, target, only=only, strength=strength)
 
     def translate_all(self, content: ImagesLike, style: ImagesLike) -> Tensor:
         """Every content in every style, as styles x contents x 3 x H x W."""
-        return self.translator.translate_all(
-            as_images(content, self.framing), as_images(style, self.framing)
-        )
+        return self.translator.translate_all(self.read(content), self.read(style))
 
     def _codes_of_classes(self, names: list[str], seed: int) -> Codes:
         """A row for each name. Where a class comes again, it has another of its styles."""

@@ -8,6 +8,7 @@ from unbraid.codes import Codes
 from unbraid.errors import UnbraidError
 from unbraid.methods.base import Method
 from unbraid.nn.layers import channels_last
+from unbraid.sizes import sides
 
 
 class ModelModule(nn.Module):
@@ -19,10 +20,12 @@ class ModelModule(nn.Module):
 
     def encode(self, images: Tensor) -> Codes:
         """The codes of float N x 3 x H x W images in [0, 1], of the model's size."""
-        size = self.networks.size
-        if not isinstance(images, Tensor) or images.shape[1:] != (3, size, size):
+        width, height = sides(self.networks.size)
+        if not isinstance(images, Tensor) or images.shape[1:] != (3, height, width):
             given = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
-            raise UnbraidError(f"The module takes an N x 3 x {size} x {size} tensor, not {given}.")
+            raise UnbraidError(
+                f"The module takes an N x 3 x {height} x {width} tensor, not {given}."
+            )
         if not images.is_floating_point():
             raise UnbraidError(f"The module takes floats in [0, 1], not {images.dtype}.")
         return self.networks.encode(channels_last(images))

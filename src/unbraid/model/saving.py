@@ -9,13 +9,20 @@ from unbraid.files import is_vacant, replace, require_folder_name
 from unbraid.methods.base import Method
 from unbraid.model.code_bank import CodeBank
 from unbraid.model.folder import CARD, CONFIG, VERDICT, ModelConfig, read_model, write_model
+from unbraid.model.subject import write_subject
 from unbraid.storage import FORMAT_VERSION, checksum
+from unbraid.subject.locator import Locator
 
 _CHANGED = "\nThe weights were changed after training. Any verdict here is from before that.\n"
 
 
 def save_model(
-    folder: Path, config: ModelConfig, networks: Method[Any], code_bank: CodeBank, origin: Path
+    folder: Path,
+    config: ModelConfig,
+    networks: Method[Any],
+    code_bank: CodeBank,
+    locator: Locator | None,
+    origin: Path,
 ) -> None:
     """The card and the verdict come from `origin`, the folder that the model was loaded from."""
     require_folder_name(folder)
@@ -30,6 +37,8 @@ def save_model(
     partial = folder / ".partial-model"
     try:
         current = config.model_copy(update={"format_version": FORMAT_VERSION})
+        if locator is not None:
+            write_subject(partial, locator)
         write_model(partial, current, weights, code_bank)
         saved = _checksum(partial)  # Also shows that the folder loads.
         for name in (CARD, VERDICT):

@@ -6,6 +6,7 @@ from unbraid.data.dataset import Dataset, DataSettings, open_dataset
 from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError
 from unbraid.migrations import current_config
+from unbraid.model.crops import recorded_cropper, recorded_locations
 from unbraid.model.folder import CONFIG
 from unbraid.settings import validate
 from unbraid.storage import read_document
@@ -24,7 +25,7 @@ def reopen_data(run: Path, framing: Framing, fingerprint: str) -> Dataset | None
     if not path.exists():
         return None
     settings = validate(DataSettings, recorded.get("data"), f"{run / CONFIG} is damaged")
-    dataset = open_dataset(path, framing, settings)
+    dataset = open_dataset(path, framing, settings, recorded_cropper(recorded_locations(run)))
     if dataset.fingerprint != fingerprint:
         raise UnbraidError(
             f"{path} has changed since {run} was trained on it, so its split is lost. "

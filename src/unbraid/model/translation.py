@@ -15,6 +15,7 @@ from unbraid.errors import UnbraidError, nearest_names
 from unbraid.methods.base import Method
 from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.model.module import ModelModule
+from unbraid.sizes import area, sides
 
 _PIXELS_A_BATCH = 64 * 64 * 64
 
@@ -49,7 +50,7 @@ class Translator:
     ) -> None:
         self.networks, self.module = networks, ModelModule(networks).to(device)
         self.classes, self.code_bank = classes, code_bank
-        self.batch_size = max(1, _PIXELS_A_BATCH // networks.size**2)
+        self.batch_size = max(1, _PIXELS_A_BATCH // area(networks.size))
 
     @property
     def device(self) -> torch.device:
@@ -74,7 +75,7 @@ class Translator:
     @torch.no_grad()
     def decode(self, codes: Codes) -> Tensor:
         codes = codes.broadcast()
-        images = torch.empty(len(codes), 3, self.networks.size, self.networks.size)
+        images = torch.empty(len(codes), 3, *sides(self.networks.size)[::-1])
         for start in range(0, len(codes), self.batch_size):
             rows = slice(start, start + self.batch_size)
             part = codes[rows].map(lambda code: code.to(self._weight()))

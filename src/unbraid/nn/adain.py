@@ -11,12 +11,15 @@ from unbraid.nn.layers import (
     SLOPE,
     AdaIN,
     UpConv,
+    as_images,
     channels_last,
     doublings,
     he,
     level_widths,
     perceptron,
+    start_shape,
 )
+from unbraid.sizes import Size
 
 
 class UpsamplingHead(nn.ConvTranspose2d):
@@ -40,7 +43,7 @@ class AdaINGenerator(nn.Module):
 
     def __init__(
         self,
-        size: int,
+        size: Size,
         content_size: int,
         style_size: int,
         widths: Sequence[int],
@@ -50,21 +53,22 @@ class AdaINGenerator(nn.Module):
         super().__init__()
         widths = level_widths(widths, doublings(size) + full_resolution)
         self.size = size
-        self.start = math.ceil(size / 2 ** doublings(size))
-        self.stem = nn.Sequential(*perceptron(content_size, *hidden, widths[0] * self.start**2))
+        self.start = start_shape(size, doublings(size))
+        self.stem = nn.Sequential(
+            *perceptron(content_size, *hidden, widths[0] * math.prod(self.start))
+        )
         self.convolutions = nn.ModuleList(he(UpConv(*pair)) for pair in pairwise(widths))
         self.styles = nn.ModuleList(AdaIN(style_size, width) for width in widths[1:] if style_size)
         self.head = UpsamplingHead(widths[-1]) if not full_resolution else _wide_head(widths[-1])
 
     def forward(self, content: Tensor, style: Tensor | None) -> Tensor:
-        start = self.stem(content).unflatten(1, (self.start, self.start, -1))
+        start = self.stem(content).unflatten(1, (*self.start, -1))
         features = channels_last(start.permute(0, 3, 1, 2))
         for level, convolution in enumerate(self.convolutions):
             features = F.leaky_relu(convolution(features), SLOPE, inplace=True)
             if style is not None:
                 features = self.styles[level](features, style)
-        # Linear, since a sigmoid saturates on white backgrounds. Inference clamps.
-        return 0.5 + 0.5 * self.head(features)[..., : self.size, : self.size].float()
+        return as_images(self.head(features), self.size)
 
 
 def _wide_head(width: int) -> nn.Module:

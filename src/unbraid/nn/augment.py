@@ -48,15 +48,19 @@ class Transform(Settings):
 
     def _move(self, draws: Tensor, images: Tensor) -> Tensor:
         area, turn, mirror = draws[:3]
-        size, side = images.shape[-1], (1 - (1 - self.crop) * area.abs()).sqrt()
-        across, down = draws[3:5] * (1 - side) + (draws[5:] * self.shift * size).round() * 2 / size
+        (height, width), side = images.shape[2:], (1 - (1 - self.crop) * area.abs()).sqrt()
+        across, down = (
+            place * (1 - side) + (shift * self.shift * size).round() * 2 / size
+            for place, shift, size in zip(draws[3:5], draws[5:], (width, height), strict=True)
+        )
         angle = turn * math.radians(self.rotation)
         sign = torch.where(mirror < 0, -1.0, 1.0) if self.flip else 1.0
         cos, sin = side * angle.cos(), side * angle.sin()
         # Not `affine_grid`: its matrix product would run in bf16, a quarter of a pixel off.
-        x = (2 * torch.arange(size, device=images.device) + 1) / size - 1
-        x, y = sign * x, x[:, None]
-        grid = torch.stack([cos * x - sin * y + across, sin * x + cos * y + down], dim=3)
+        x, y = ((2 * torch.arange(n, device=images.device) + 1) / n - 1 for n in (width, height))
+        x, y, aspect = sign * x, y[:, None], width / height
+        x, y = cos * x - sin / aspect * y + across, sin * aspect * x + cos * y + down
+        grid = torch.stack([x, y], dim=3)
         if images.requires_grad:  # Before torch 2.13, MPS cannot differentiate `grid_sample`.
             return sample(images, grid, whole_pixels=self.crop == 1 and not self.rotation)
         return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)

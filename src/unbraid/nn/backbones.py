@@ -78,7 +78,7 @@ def layout(maps: Sequence[Tensor]) -> Tensor:
 
 def shrunk(maps: Tensor, side: int) -> Tensor:
     """Adaptive pooling, in a form that ONNX has."""
-    factor = -(-maps.shape[-1] // side)
-    if maps.shape[-1] % side:
+    factor = -(-max(maps.shape[2:]) // side)
+    if maps.shape[2:] != (side * factor,) * 2:
         maps = F.interpolate(maps, size=side * factor, mode="bilinear")
     return F.avg_pool2d(maps, factor)

@@ -10,8 +10,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unbraid.nn.backbones import RESNET, Features
-from unbraid.nn.layers import SLOPE, Conv, doublings, he, level_widths, perceptron
+from unbraid.nn.layers import (
+    SLOPE,
+    Conv,
+    doublings,
+    end_shape,
+    he,
+    level_widths,
+    perceptron,
+)
 from unbraid.settings import Settings, Widths
+from unbraid.sizes import Size
 
 _READS = {
     "strided": ("widths", "hidden", "full_resolution"),
@@ -47,7 +56,7 @@ class EncoderSettings(Settings):
 class Encoder(nn.Module):
     """One trunk, with a linear head for each named code."""
 
-    def __init__(self, settings: EncoderSettings, size: int, codes: Mapping[str, int]) -> None:
+    def __init__(self, settings: EncoderSettings, size: Size, codes: Mapping[str, int]) -> None:
         super().__init__()
         self.trunk, width = _TRUNKS[settings.kind](settings, size)
         self.heads = nn.ModuleDict({name: nn.Linear(width, codes[name]) for name in codes})
@@ -65,7 +74,7 @@ class Encoders(nn.ModuleList):
 
 
 def build_encoders(
-    settings: EncoderSettings, size: int, codes: Mapping[str, int], one_trunk: bool
+    settings: EncoderSettings, size: Size, codes: Mapping[str, int], one_trunk: bool
 ) -> Encoders:
     """One encoder for all the codes, or one for each."""
     groups = [codes] if one_trunk else [{name: codes[name]} for name in codes]
@@ -107,28 +116,27 @@ def _finish(layers: Sequence[nn.Module], *sizes: int) -> tuple[nn.Module, int]:
     return nn.Sequential(*layers, nn.Flatten(), *perceptron(*sizes)), sizes[-1]
 
 
-def _strided(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+def _strided(settings: EncoderSettings, size: Size) -> tuple[nn.Module, int]:
     widths = level_widths(settings.widths, doublings(size) + settings.full_resolution)
     stem = [nn.Conv2d(3, widths[0], 7, padding=3)] if settings.full_resolution else []
     halvings = [Conv(*pair, 4, 2, 1) for pair in pairwise(widths if stem else [3, *widths])]
-    side = size >> doublings(size)
     layers = [Centre(), *_activated(*stem, *halvings)]
-    return _finish(layers, widths[-1] * side**2, *settings.hidden)
+    return _finish(layers, widths[-1] * math.prod(end_shape(size)), *settings.hidden)
 
 
-def _residual(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+def _residual(settings: EncoderSettings, size: Size) -> tuple[nn.Module, int]:
     widths = level_widths(settings.widths, doublings(size) + 1)
     layers = [
         Centre(),
         he(nn.Conv2d(3, widths[0], 3, padding=1)),
         *(ResidualBlock(*pair) for pair in pairwise(widths)),
         nn.LeakyReLU(SLOPE),
-        *_activated(nn.Conv2d(widths[-1], settings.hidden[0], size >> doublings(size))),
+        *_activated(nn.Conv2d(widths[-1], settings.hidden[0], end_shape(size))),
     ]
     return _finish(layers, *settings.hidden)
 
 
-def _shallow(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+def _shallow(settings: EncoderSettings, size: Size) -> tuple[nn.Module, int]:
     width = settings.widths[0]
     layers = [
         Centre(),
@@ -139,7 +147,7 @@ def _shallow(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
     return _finish(layers, width)
 
 
-def _imagenet(settings: EncoderSettings, size: int) -> tuple[nn.Module, int]:
+def _imagenet(settings: EncoderSettings, size: Size) -> tuple[nn.Module, int]:
     features = Features(RESNET, settings.view_size)
     return _finish([features], features.pooled_size, *settings.hidden)
 

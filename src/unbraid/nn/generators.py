@@ -10,6 +10,7 @@ from unbraid.codes import Codes
 from unbraid.nn.adain import AdaINGenerator
 from unbraid.nn.stylegan import StyleGANGenerator
 from unbraid.settings import Settings, Width, Widths
+from unbraid.sizes import Size
 
 
 class GeneratorSettings(Settings):
@@ -33,7 +34,7 @@ class GeneratorSettings(Settings):
         reason = f"generator.kind is {self.kind}"
         return dict.fromkeys(others if self.kind == "adain" else ["hidden"], reason)
 
-    def build(self, size: int, content_size: int, style_size: int) -> nn.Module:
+    def build(self, size: Size, content_size: int, style_size: int) -> nn.Module:
         """A network from (content, style) to images, not yet clamped to [0, 1]."""
         if self.kind == "adain":
             return AdaINGenerator(
@@ -54,7 +55,7 @@ class GeneratorSettings(Settings):
 class StyledByRest(nn.Module):
     """A generator of `Codes`, styled by all codes but content. `codes` are their dimensions."""
 
-    def __init__(self, settings: GeneratorSettings, size: int, codes: Mapping[str, int]) -> None:
+    def __init__(self, settings: GeneratorSettings, size: Size, codes: Mapping[str, int]) -> None:
         super().__init__()
         content_size = codes["content"]
         self.network = settings.build(size, content_size, sum(codes.values()) - content_size)

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from unbraid.sizes import Size, sides
+
 SLOPE = 0.2
 _Layer = TypeVar("_Layer", nn.Linear, nn.Conv2d)
 
@@ -34,9 +36,27 @@ def critic(inputs: int, outputs: int = 1) -> nn.Module:
     return nn.Sequential(*perceptron(inputs, 256, 256), nn.Linear(256, outputs))
 
 
-def doublings(size: int) -> int:
-    """How often a side of 4 to 7 pixels is doubled to reach `size`."""
-    return int(math.log2(size / 4))
+def doublings(size: Size) -> int:
+    """How often a side of 4 to 7 pixels is doubled to reach the shorter side of `size`."""
+    return int(math.log2(min(sides(size)) / 4))
+
+
+def start_shape(size: Size, count: int) -> tuple[int, int]:
+    """The rows and columns that cover `size` once they are doubled `count` times."""
+    width, height = sides(size)
+    return math.ceil(height / 2**count), math.ceil(width / 2**count)
+
+
+def end_shape(size: Size) -> tuple[int, int]:
+    """The rows and columns that are left of `size` after all its halvings."""
+    width, height = sides(size)
+    return height >> doublings(size), width >> doublings(size)
+
+
+def as_images(output: Tensor, size: Size) -> Tensor:
+    """A generator's output, cut to `size`. Linear, since a sigmoid saturates on white backdrops."""
+    width, height = sides(size)
+    return 0.5 + 0.5 * output[..., :height, :width].float()
 
 
 def level_widths(widths: Sequence[int], count: int) -> list[int]:
@@ -149,3 +169,8 @@ class _Normalise(torch.autograd.Function):
         of_input = torch.addcmul((gain * of_shift / -pixels).to(kind), gradient, gain.to(kind))
         of_input.addcmul_(centred, (gain * inverse * of_scale / -pixels).to(kind))
         return of_input, of_scale, of_shift
+
+
+def borders(images: Tensor) -> Tensor:
+    """N x 3 x K: the outermost rows and columns, one after another."""
+    return torch.cat([images[:, :, 0], images[:, :, -1], images[..., 0], images[..., -1]], dim=2)

@@ -13,13 +13,16 @@ from unbraid.nn.layers import (
     AdaIN,
     Conv,
     UpConv,
+    as_images,
     channels_last,
     doublings,
     he,
     level_widths,
     normalised,
+    start_shape,
 )
 from unbraid.settings import Settings, Width, Widths
+from unbraid.sizes import Size, sides
 
 
 class MapSettings(Settings):
@@ -32,9 +35,9 @@ class MapSettings(Settings):
     blocks: int = Field(default=2, ge=0, le=16)
     """Residual layers at the content map's size."""
 
-    def levels(self, size: int) -> list[int]:
+    def levels(self, size: Size) -> list[int]:
         """The widths from the content map's size up to half of the image's."""
-        count, last = max(int(math.log2(size / self.side)), 1), doublings(size)
+        count, last = max(int(math.log2(min(sides(size)) / self.side)), 1), doublings(size)
         widths = level_widths(self.widths, last)
         return [widths[max(level, 0)] for level in range(last - count, last)]
 
@@ -42,7 +45,7 @@ class MapSettings(Settings):
 class MapEncoder(nn.Module):
     """With `normalise`, each channel loses its mean and variance, and with them the style."""
 
-    def __init__(self, settings: MapSettings, size: int, normalise: bool) -> None:
+    def __init__(self, settings: MapSettings, size: Size, normalise: bool) -> None:
         super().__init__()
         widths, self.normalise = [3, *settings.levels(size)[::-1]], normalise
         self.halvings = nn.ModuleList(
@@ -63,11 +66,11 @@ class MapEncoder(nn.Module):
 class MapGenerator(nn.Module):
     """LORD's generator, begun at the content map."""
 
-    def __init__(self, settings: MapSettings, size: int, style_size: int) -> None:
+    def __init__(self, settings: MapSettings, size: Size, style_size: int) -> None:
         super().__init__()
         widths = settings.levels(size)
-        self.size, self.side = size, math.ceil(size / 2 ** len(widths))
-        self.content_size = settings.channels * self.side**2
+        self.size, self.start = size, start_shape(size, len(widths))
+        self.content_size = settings.channels * math.prod(self.start)
         first = widths[0]
         self.stem = he(nn.Conv2d(settings.channels, first, 3, padding=1))
         self.blocks = nn.ModuleList(
@@ -84,10 +87,10 @@ class MapGenerator(nn.Module):
         def styled(features: Tensor) -> Tensor:
             return next(styles)(F.leaky_relu(features, SLOPE), style)
 
-        start = content.unflatten(1, (self.side, self.side, -1)).permute(0, 3, 1, 2)
+        start = content.unflatten(1, (*self.start, -1)).permute(0, 3, 1, 2)
         features = styled(self.stem(channels_last(start)))
         for block in self.blocks:
             features = (features + styled(block(features))) / math.sqrt(2)
         for doubling in self.doublings:
             features = styled(doubling(features))
-        return 0.5 + 0.5 * self.head(features)[..., : self.size, : self.size].float()
+        return as_images(self.head(features), self.size)

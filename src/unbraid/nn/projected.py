@@ -28,7 +28,7 @@ class PatchHead(nn.Module):
         self.convolution = Equalised(width, width, 3, 3, gain=math.sqrt(2))
         self.score = Equalised(1, width, 1, 1)
         self.projection = Equalised(width, label_size) if label_size else None
-        patches = math.ceil(examples.shape[-1] / 2) ** 2
+        patches = math.prod(math.ceil(side / 2) for side in examples.shape[2:])
         self.layout = Equalised(patches * width, content_size) if content_size else None
         if self.layout is not None:
             nn.init.zeros_(self.layout.weight)

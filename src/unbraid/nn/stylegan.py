@@ -10,14 +10,18 @@ from torch.nn import functional as F
 
 from unbraid.nn.layers import (
     SLOPE,
+    as_images,
     channels_last,
     convolve,
     doublings,
+    end_shape,
     every_other,
     level_widths,
     per_channel,
+    start_shape,
 )
 from unbraid.nn.rows import GROUP
+from unbraid.sizes import Size
 
 _GAIN = math.sqrt(2)
 
@@ -102,7 +106,7 @@ class StyleGANGenerator(nn.Module):
 
     def __init__(
         self,
-        size: int,
+        size: Size,
         content_size: int,
         style_size: int,
         widths: Sequence[int],
@@ -116,8 +120,8 @@ class StyleGANGenerator(nn.Module):
         content_input = content_input and style_size > 0
         latent_size = style_size if content_input else content_size + style_size
         self.size = size
-        self.start = math.ceil(size / 2 ** doublings(size))
-        self.constant = nn.Parameter(torch.randn(1, widths[0], self.start, self.start))
+        self.start = start_shape(size, doublings(size))
+        self.constant = nn.Parameter(torch.randn(1, widths[0], *self.start))
         self.stem = Equalised(self.constant.numel(), content_size) if content_input else None
         self.levels = nn.ModuleList(
             [nn.ModuleList([StyledConv(widths[0], widths[0], latent_size, upsample=False)])]
@@ -146,7 +150,7 @@ class StyleGANGenerator(nn.Module):
             if index < len(self.coarse_outputs):
                 coarse = _add_upsampled(self.coarse_outputs[index](features, latent), coarse)
         image = _add_upsampled(self.output(features, latent), coarse)
-        return 0.5 + 0.5 * image[..., : self.size, : self.size].float()
+        return as_images(image, self.size)
 
 
 def _add_upsampled(image: Tensor, coarse: Tensor | None) -> Tensor:
@@ -183,14 +187,14 @@ def _group_deviation(features: Tensor) -> Tensor:
 class StyleGANDiscriminator(nn.Module):
     """Table 5. `widths` run from the coarsest level to the finest, as the generator's do."""
 
-    def __init__(self, size: int, widths: Sequence[int], condition_size: int) -> None:
+    def __init__(self, size: Size, widths: Sequence[int], condition_size: int) -> None:
         super().__init__()
         widths = level_widths(widths, doublings(size) + 1)[::-1]
         last = widths[-1]
         self.stem = Equalised(widths[0], 3, 3, 3, gain=_GAIN)
         self.blocks = nn.Sequential(*(DownBlock(*pair) for pair in pairwise(widths)))
         self.convolution = Equalised(last, last + 1, 3, 3, gain=_GAIN)
-        self.hidden = Equalised(last, last * (size >> doublings(size)) ** 2, gain=_GAIN)
+        self.hidden = Equalised(last, last * math.prod(end_shape(size)), gain=_GAIN)
         self.score = Equalised(1, last)
         self.projection = Equalised(last, condition_size) if condition_size else None
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torchvision.utils import make_grid
 
+from unbraid.sizes import Size, sides
+
 _GAP = 2
 
 
@@ -22,9 +24,9 @@ def contact_sheet(images: Tensor, columns: int) -> Tensor:
     return make_grid(images, columns, padding=_GAP, pad_value=1.0)
 
 
-def sheet_side(images: int, size: int) -> int:
-    """The width or height of a sheet with that many images along it."""
-    return images * (size + _GAP) + _GAP
+def sheet_size(columns: int, rows: int, size: Size) -> tuple[int, int]:
+    width, height = sides(size)
+    return columns * (width + _GAP) + _GAP, rows * (height + _GAP) + _GAP
 
 
 def swap_grid(model: Translates, content: Tensor, style: Tensor) -> Tensor:
@@ -32,6 +34,6 @@ def swap_grid(model: Translates, content: Tensor, style: Tensor) -> Tensor:
     top = torch.cat([torch.ones_like(content[:1]), content])
     rows = torch.cat([style[:, None], model.translate_all(content, style)], dim=1)
     sheet = contact_sheet(torch.cat([top, rows.flatten(0, 1)]), columns=len(top))
-    rule = slice(_GAP + content.shape[-1], 2 * _GAP + content.shape[-1])
-    sheet[:, rule, :] = sheet[:, :, rule] = 0.4
+    below, beside = (slice(_GAP + side, 2 * _GAP + side) for side in content.shape[2:])
+    sheet[:, below, :] = sheet[:, :, beside] = 0.4
     return sheet

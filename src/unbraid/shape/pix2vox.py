@@ -19,6 +19,7 @@ from unbraid.nn.rows import uniform
 from unbraid.settings import Settings, Width
 from unbraid.shape.rendering import unpacked
 from unbraid.shape.voxels import SIDE
+from unbraid.sizes import Size
 
 THRESHOLD = 0.3
 _COARSE = SIDE // 8
@@ -60,7 +61,7 @@ class Pix2Vox(Trainable):
     shapes: Tensor
     mean_shape: Tensor
 
-    def __init__(self, settings: Pix2VoxSettings, size: int) -> None:
+    def __init__(self, settings: Pix2VoxSettings, size: Size) -> None:
         super().__init__()
         self.settings, self.size, width = settings, size, settings.width
         self.encoder = Encoder(settings.encoder, size, {"volume": 4 * width * _COARSE**3})

@@ -22,6 +22,7 @@ from unbraid.shape.drawing import draw
 from unbraid.shape.folder import load_network
 from unbraid.shape.pix2vox import THRESHOLD, Pix2Vox
 from unbraid.shape.voxels import SIDE
+from unbraid.sizes import aspect_of
 
 GENERATED_VIEWS = 5
 _FILES = ("voxels.npy", "mesh.obj", "mesh.glb", "shape.png")
@@ -35,22 +36,25 @@ def reconstruct(
     model: Model | AnyPath | None = None,
     views: int = GENERATED_VIEWS,
     force: bool = False,
+    find: bool = True,
     device: str = "auto",
 ) -> NDArray[np.bool_]:
     """The voxels of the object in `image`, also written with a mesh into the folder `out`.
 
-    With `model`, the network also sees `views` views that it generates from the photo.
+    With `model`, the network also sees `views` views that it generates from the photo, in which
+    that model first finds the object.
     """
     folder = None
     if out is not None:
         require_extra("mesh")
         folder = output_folder(out, _FILES, [image, model], force)
     network, config = load_network(as_path(run), choose_device(device))
-    seen = as_images(image, config.framing)
+    model = None if model is None else as_model(model, device).finding(find)
+    alike = model is not None and aspect_of(model.framing.size) == aspect_of(config.framing.size)
+    seen = as_images(image, config.framing, model.cropper if model and alike else None)
     if len(seen) != 1:
         raise UnbraidError(f"IMAGE must be one image, and is {len(seen):,}. Name a single one.")
     if model is not None:
-        model = as_model(model, device)
         seen = with_generated_views(model, seen, view_contents(model, views))
     chances = predict(network, seen)
     voxels = (chances > THRESHOLD).numpy()

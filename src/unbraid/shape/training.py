@@ -16,6 +16,7 @@ from unbraid.settings import flatten, nest, validate
 from unbraid.shape.drawing import draw
 from unbraid.shape.folder import METHOD, ShapeConfig, open_renders
 from unbraid.shape.pix2vox import THRESHOLD, Pix2Vox, Pix2VoxSettings
+from unbraid.sizes import SizeLike
 from unbraid.storage import write_json, write_tensors
 from unbraid.training.config import Request
 from unbraid.training.launch import Launch
@@ -60,7 +61,7 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    size: int | None = None,
+    size: SizeLike | None = None,
     holdout: float | None = None,
     split_seed: int | None = None,
     device: str = "auto",

@@ -54,6 +54,10 @@ class Request(Settings):
     steps: int | None = Field(default=None, ge=1, le=MOST_STEPS)
     """Over all stages. With `minutes`, the number that they were converted to."""
     start_from: str | None = None
+    find: bool | None = None
+    """Learn the subject, and find it in every picture. Unset: if its weights can be had."""
+    align: bool | None = None
+    """Crop the training photos to their subject. Unset: unless they are framed alike already."""
     framing: Framing
     data: DataSettings
     runtime: Runtime

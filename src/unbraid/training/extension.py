@@ -41,7 +41,7 @@ def begin_extension(run: RunFolder, config: RunConfig) -> None:
     read_tensors(run.checkpoint)  # A damaged one is named where the user knows it.
     partial = RunFolder(run.path / ".partial-extension")
     shutil.rmtree(partial.path, ignore_errors=True)
-    _copy(run, [run.checkpoint, run.metrics, run.replay], partial.path)
+    _copy(run, [run.checkpoint, run.metrics, run.replay, run.subject], partial.path)
     partial.write_config(config)
     replace(partial.path, run.extension)
 
@@ -58,7 +58,8 @@ def reject_extension(run: RunFolder, steps: int) -> Path:
 def accept_extension(run: RunFolder, earlier_steps: int) -> Path:
     """Returns where the earlier run is kept."""
     name = f"replaced-{earlier_steps}"
-    files = [run.config, run.checkpoint, run.metrics, run.replay, run.verdict, *run.model.iterdir()]
+    files = [run.config, run.checkpoint, run.metrics, run.replay, run.subject, run.verdict]
+    files += run.model.iterdir()
     _copy(run, files, run.extension / name)
     replace(run.extension, run.accepted)  # From here on, the next command completes a killed one.
     complete_acceptance(run)

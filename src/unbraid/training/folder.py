@@ -13,6 +13,7 @@ from unbraid.errors import UnbraidError
 from unbraid.files import OUTPUT_MARKER, is_vacant
 from unbraid.migrations import current_config
 from unbraid.model.folder import CONFIG, MODEL_FOLDER, VERDICT
+from unbraid.model.subject import SUBJECT
 from unbraid.settings import validate
 from unbraid.storage import check_version, read_document, write_json, write_text
 from unbraid.training.config import RunConfig
@@ -24,6 +25,7 @@ class RunFolder:
         self.config = path / CONFIG
         self.checkpoint = path / "checkpoint.safetensors"
         self.replay = path / "inherited.safetensors"
+        self.subject = path / SUBJECT
         self.metrics = path / "metrics.jsonl"
         self.previews = path / "previews"
         self.tensorboard = path / "tensorboard"
@@ -108,5 +110,5 @@ class RunFolder:
         """Remove a run that saved no step, so that the folder can take other settings."""
         for folder in (self.model, self.previews, self.tensorboard):
             shutil.rmtree(folder, ignore_errors=True)
-        for file in (self.checkpoint, self.replay, self.metrics, self.config):
+        for file in (self.checkpoint, self.replay, self.subject, self.metrics, self.config):
             file.unlink(missing_ok=True)

@@ -13,8 +13,10 @@ from unbraid.methods.base import Method
 from unbraid.model import Model
 from unbraid.model.code_bank import CodeBank
 from unbraid.model.folder import ModelConfig, write_model
+from unbraid.model.subject import write_subject
 from unbraid.model.translation import Translator
 from unbraid.pictures.sheets import swap_grid
+from unbraid.training.alignment import Aligner
 from unbraid.training.config import Request, RunConfig
 from unbraid.training.folder import RunFolder
 from unbraid.training.memory import check_weights_fit
@@ -45,12 +47,13 @@ class ModelRun(RunState[Method[Any]]):
         config: RunConfig,
         dataset: Dataset,
         device: torch.device,
+        aligner: Aligner,
         replay: Replay | None = None,
         parent: Model | None = None,
     ) -> None:
         data = replay.beside(dataset.train) if replay else dataset.train
         super().__init__(folder, config, build(config, data), data, device)
-        self.replay, self.parent = replay, parent
+        self.aligner, self.replay, self.parent = aligner, replay, parent
         self.replayed = len(data) - len(dataset.train)
         self.hashes = torch.tensor(dataset.train.hashes)
         self.signatures = torch.from_numpy(signatures(dataset.train))
@@ -74,7 +77,8 @@ class ModelRun(RunState[Method[Any]]):
     def export(self) -> None:
         config, labelled, state = self.config, self.method.needs_labels, self.method.state_dict()
         model_config = ModelConfig(
-            **config.model_dump(include=ModelConfig.model_fields.keys() - {"steps"}),
+            **config.model_dump(include=ModelConfig.model_fields.keys() - {"steps", "find"}),
+            find=self.aligner.locator is not None,
             classes=self.data.classes if labelled else (),
             steps=self.step,
             planned_steps=config.total,
@@ -86,4 +90,7 @@ class ModelRun(RunState[Method[Any]]):
             self.translator.encode_set, self.data, self.hashes, self.signatures, labelled, finished
         )
         networks = {name: state[name] for name in self.network_names}
+        self.aligner.keep_in(self.folder)
+        if self.aligner.locator is not None:
+            write_subject(self.folder.model, self.aligner.locator)
         write_model(self.folder.model, model_config, networks, code_bank)

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import torch
 
-from unbraid.data.dataset import Dataset, DataSettings, open_dataset
+from unbraid.data.dataset import Dataset, DataSettings
 from unbraid.data.framing import Framing
 from unbraid.data.sources.files import Source
 from unbraid.errors import UnbraidError, nearest_names
@@ -19,6 +19,7 @@ from unbraid.migrations import current_config
 from unbraid.model import Model
 from unbraid.settings import flatten, nest, validate
 from unbraid.storage import check_version, read_document
+from unbraid.training.alignment import Aligner
 from unbraid.training.config import OF_A_REPEAT, Preset, Request, RunConfig, Runtime
 
 Options = dict[str, Any]
@@ -26,6 +27,7 @@ Options = dict[str, Any]
 
 BUDGET = ("minutes", "steps")
 _ROUNDS = ("round_steps", "eased_rounds")
+_SHAPE = {"framing.size", "framing.fit"}
 _SIZES = {"tiny": 32, "small": 64, "base": 128}
 _BUDGETS = {"tiny": {"steps": 40}, "small": {"minutes": 10}, "base": {"minutes": 60}, "paper": {}}
 _FLAGS = {
@@ -75,7 +77,11 @@ def parent_options(parent: Model) -> Options:
 
 
 def resolve(
-    data: Source, options: Options, device: torch.device, defaults: Options | None = None
+    data: Source,
+    options: Options,
+    device: torch.device,
+    defaults: Options | None = None,
+    aligner: Aligner | None = None,
 ) -> tuple[Request, Dataset]:
     """Fill in what was not given, from `defaults` and then by the device and the data."""
     own, defaults = options, {"data.aside": _ASIDE} | (defaults or {})
@@ -90,7 +96,8 @@ def resolve(
         options |= _BUDGETS[preset]
 
     request = _complete({"method": "dismo"} | options, checked="method" in options)
-    dataset = open_dataset(data, request.framing, request.data)
+    aligner, keeps_shape = aligner or Aligner(device), not options.keys() & _SHAPE
+    dataset = aligner.open(data, request, keeps_shape)
     if "method" not in options:
         options["method"] = _default_method(dataset, options)
         _check_names(options, [options["method"]])
@@ -100,7 +107,12 @@ def resolve(
     chosen = {key: own[key] for key in own if key not in request.copied}
     usual = _preset_options(request.method, preset) | defaults
     settings.refuse_unused(method_part(chosen), method_part(usual))
-    resolved = {"framing": dataset.framing, "settings": settings.model_dump(mode="json")}
+    resolved = {
+        "find": aligner.locator is not None,
+        "align": aligner.aligned,
+        "framing": dataset.framing,
+        "settings": settings.model_dump(mode="json"),
+    }
     return request.model_copy(update=resolved), dataset
 
 

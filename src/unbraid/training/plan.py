@@ -15,6 +15,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.hardware import place
 from unbraid.methods.base import Trainable
+from unbraid.sizes import area
 from unbraid.training.budget import seconds_per_precomputed_image, seconds_per_step, split_steps
 from unbraid.training.config import MOST_STEPS, OF_A_REPEAT, Request, RunConfig
 from unbraid.training.memory import check_step_fits, explained
@@ -126,7 +127,7 @@ class Planner:
         for stage in method.stages(ones, warm=False):
             if self.shares[stage.name]:
                 images = max(r.stop - r.start for runs in self.on.parts(stage) for r in runs)
-                if images * self.data.pack.shape[1] ** 2 > _SURELY_FITS:
+                if images * area(self.data.size) > _SURELY_FITS:
                     large[stage.name] = images
         if large and self.on.device.type == "cpu":
             for stage in self.build().to("meta").stages(ones, warm=False):

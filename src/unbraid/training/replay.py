@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from unbraid.console import say
-from unbraid.data.imageset import ImageSet, Pixels, to_bytes
+from unbraid.data.imageset import ImageSet, JoinedPixels, to_bytes
 from unbraid.data.twins import SIGNATURE_BYTES
 from unbraid.model import Model
 from unbraid.storage import read_tensors, write_tensors
@@ -68,7 +67,7 @@ class Replay:
         labels = len(data.classes) + np.arange(count) // (count // len(self.classes))
         return replace(
             data,
-            pack=_Joined(data.pack, self.pixels.numpy()),
+            pack=JoinedPixels(data.pack, self.pixels.numpy()),
             rows=np.concatenate([data.rows, data.pack.shape[0] + np.arange(count)]),
             names=data.names + [""] * count,
             hashes=np.concatenate([data.hashes, np.arange(count)]),
@@ -78,18 +77,3 @@ class Replay:
             landmarks=None,
             sizes=None,
         )
-
-
-class _Joined:
-    """Two packs indexed as one, without reading the first into memory."""
-
-    def __init__(self, first: Pixels, second: Pixels) -> None:
-        self.first, self.second = first, second
-        self.shape = (first.shape[0] + second.shape[0], *first.shape[1:])
-
-    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
-        count = self.first.shape[0]
-        pixels, early = np.empty((len(rows), *self.shape[1:]), np.uint8), rows < count
-        pixels[early] = self.first[rows[early]]
-        pixels[~early] = self.second[rows[~early] - count]
-        return pixels

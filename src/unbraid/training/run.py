@@ -14,8 +14,10 @@ from unbraid.evaluation.verdict import data_cautions, default_method, is_worse, 
 from unbraid.model import Model
 from unbraid.model.folder import CONFIG, VERDICT, write_verdict
 from unbraid.nn.pretrained import require_weights
+from unbraid.sizes import size_text
 from unbraid.storage import read_document, same_shapes, write_json
 from unbraid.training import extension
+from unbraid.training.alignment import Aligner
 from unbraid.training.config import Request
 from unbraid.training.events import Callback
 from unbraid.training.folder import RunFolder
@@ -45,7 +47,8 @@ def train_run(
         _check_extend(launch)
     parent = _parent(launch)
     defaults = launch.stored_options() or (parent_options(parent) if parent else {})
-    request, dataset = resolve(data, options, launch.device, defaults)
+    aligner = Aligner(launch.device, launch.folder if launch.stored else None, parent)
+    request, dataset = resolve(data, options, launch.device, defaults, aligner)
     launch.check_same_run(request, dataset.fingerprint, extend)
     _check_parent(parent, request)
 
@@ -56,9 +59,9 @@ def train_run(
                 _judge(launch.folder, finished, dataset)
     if _has_steps_to_take(launch, request, finished):
         if "method" not in defaults | options and (other := _without_download(request, dataset)):
-            request, dataset = resolve(data, options, launch.device, {"method": other})
+            request, dataset = resolve(data, options, launch.device, {"method": other}, aligner)
         require_weights(request.method_settings().pretrained())
-        _train(launch, request, data, dataset, parent, finished, callbacks)
+        _train(launch, request, data, dataset, aligner, parent, finished, callbacks)
     model = Model(launch.folder.model, launch.device)
     if isinstance(data, InMemory):
         model.training_data = dataset
@@ -102,6 +105,7 @@ def _train(
     request: Request,
     data: Source,
     dataset: Dataset,
+    aligner: Aligner,
     parent: Model | None,
     finished: Model | None,
     callbacks: Sequence[Callback],
@@ -128,7 +132,7 @@ def _train(
         else:
             folder, config = run, launch.config(planner, request, data, dataset.fingerprint)
         with explained():
-            state = ModelRun(folder, config, dataset, on.device, replay, parent)
+            state = ModelRun(folder, config, dataset, on.device, aligner, replay, parent)
         unseen = _unseen(dataset)
         run_stages(state, on, unseen if unseen and len(unseen) > 1 else dataset.train, callbacks)
         if not leads:
@@ -195,8 +199,8 @@ def _check_parent(parent: Model | None, request: Request) -> None:
         or not same_shapes(parent.translator.networks.state_dict(), outline(request).state_dict())
     ):
         raise UnbraidError(
-            f"--from names a {parent.method} model of {parent.framing.size} px, and these settings "
-            "ask for other networks. Drop those that change the method or a size."
+            f"--from names a {parent.method} model of {size_text(parent.framing.size)} px, and "
+            "these settings ask for other networks. Drop those that change the method or a size."
         )
 
 
@@ -220,5 +224,5 @@ def _introduce(dataset: Dataset, request: Request, on: Executor) -> None:
     where = f"{on.ranks.count} ranks ({on.device.type})" if on.ranks.count > 1 else on.device
     say(
         f"Training {request.method} (preset {request.preset}) on {len(dataset.train):,} images at "
-        f"{request.framing.size} px, on {where} in {'bf16' if on.bf16 else 'fp32'}."
+        f"{size_text(request.framing.size)} px, on {where} in {'bf16' if on.bf16 else 'fp32'}."
     )

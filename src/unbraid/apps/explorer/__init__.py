@@ -2,7 +2,6 @@
 
 import socket
 
-from unbraid.apps.arguments import open_data
 from unbraid.apps.explorer.studio import Studio
 from unbraid.data.inputs import ImagesLike
 from unbraid.errors import UnbraidError
@@ -14,7 +13,11 @@ DEFAULT_PORT = 8765
 
 
 def explore(
-    model: Model | AnyPath, data: ImagesLike | None = None, *, port: int = DEFAULT_PORT
+    model: Model | AnyPath,
+    data: ImagesLike | None = None,
+    *,
+    port: int = DEFAULT_PORT,
+    find: bool = True,
 ) -> None:
     """Serve the explorer until interrupted, with the images of `data`. Port 0 takes a free one."""
     require_extra("explore")
@@ -22,13 +25,13 @@ def explore(
 
     from unbraid.apps.explorer.server import build_app
 
-    model = as_model(model)
+    model = as_model(model).finding(find)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except (OSError, OverflowError) as error:
         raise UnbraidError(f"Cannot use port {port} ({error}). Choose another --port.") from error
     with listener:
-        images = None if data is None else open_data(model, data)
+        images = None if data is None else model.open(data)
         app = build_app(Studio(model, images))
         print(f"Open http://127.0.0.1:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
         config = uvicorn.Config(app, log_level="warning", server_header=False, proxy_headers=False)

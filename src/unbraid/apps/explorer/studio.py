@@ -1,6 +1,5 @@
 """What the explorer can draw. It knows nothing of HTTP."""
 
-import io
 import itertools
 import math
 import threading
@@ -15,8 +14,8 @@ from torch import Tensor
 from unbraid.apps.search import directions
 from unbraid.codes import Codes
 from unbraid.data.decode import Unreadable
-from unbraid.data.imageset import ImageSet, to_float
-from unbraid.data.sources.subimages import read_views
+from unbraid.data.imageset import ImageSet
+from unbraid.data.inputs import picture_as_image
 from unbraid.errors import UnbraidError
 from unbraid.model import Model
 from unbraid.model.translation import Encoded
@@ -78,10 +77,9 @@ class Studio:
 
     def add(self, name: str, content: bytes) -> dict[str, Any]:
         try:
-            view = read_views("upload", io.BytesIO(content), self.model.framing)[0]
+            image = picture_as_image(content, name, self.model.framing, self.model.cropper)
         except Unreadable as fault:
             raise UnbraidError(f"Cannot use {name}: {fault}.") from None
-        image = to_float(torch.tensor(view.pixels)[None])
         picture = Picture(name, image, self.model.encode(image))
         with self.lock:
             number = next(self.numbers)

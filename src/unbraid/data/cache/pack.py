@@ -17,7 +17,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 import PIL
@@ -25,7 +25,9 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from unbraid.console import progress_bar, say
+from unbraid.data.boxes import Box
 from unbraid.data.cache import store
+from unbraid.data.decode import Original
 from unbraid.data.decoding.formats import Unreadable
 from unbraid.data.decoding.levels import Extent, choose_range, describe_range
 from unbraid.data.decoding.pillow import FORMATS
@@ -33,8 +35,10 @@ from unbraid.data.framing import Framing
 from unbraid.data.imageset import Pixels
 from unbraid.data.sources.files import File
 from unbraid.data.sources.subimages import View, expected_views, read_views
+from unbraid.sizes import area, sides
 
-_FORMAT = 2  # Raise this whenever the same file would give other pixels or another index.
+T = TypeVar("T")
+_FORMAT = 3  # Raise this whenever the same file would give other pixels or another index.
 _TRAILER = struct.Struct("<QI")
 _READ_AHEAD_BYTES = 2**28
 _SMALL_BYTES = 2**23
@@ -48,6 +52,7 @@ class Row(NamedTuple):
     width: int
     height: int
     ours: bool
+    photo: bool
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Pack:
     framing: Framing
     """As given, with whatever was left to the data decided."""
     notes: list[str]
+    known_layout: bool = False
+    """Whether the files are of a known data set, whose images are framed already."""
 
 
 class _FilePixels:
@@ -76,15 +83,20 @@ class _FilePixels:
         return self
 
 
-def pack_files(files: Sequence[File], framing: Framing, cache_small: bool = True) -> Pack:
-    """Decode `files`, or find them decoded. Without `cache_small`, a few stay in memory."""
-    expected = sum(expected_views(file.name) for file in files) * framing.size**2 * 3
+def pack_files(
+    files: Sequence[File], framing: Framing, cache_small: bool = True, cuts: Sequence[Box] = ()
+) -> Pack:
+    """Decode `files`, or find them decoded. Without `cache_small`, a few stay in memory.
+
+    `cuts` are one for each file, as `read_views` takes them.
+    """
+    expected = sum(expected_views(file.name) for file in files) * area(framing.size) * 3
     if not cache_small and expected <= _SMALL_BYTES:
         stream = io.BytesIO()
-        length, index = _write(files, framing, stream)
+        length, index = _write(files, framing, cuts, stream)
         pixels = np.frombuffer(stream.getbuffer(), np.uint8, length)
         return _assemble(pixels.reshape, index, framing)
-    key, cap = pack_key(files, framing), store.cap_bytes()
+    key, cap = pack_key(files, framing, cuts), store.cap_bytes()
     path = store.packs_folder() / f"{key}.pack"
     with store.cache_faults():
         release = store.take_lease(key)
@@ -93,7 +105,7 @@ def pack_files(files: Sequence[File], framing: Framing, cache_small: bool = True
                 found = _verify(path)
                 if found is None:
                     store.shrink_to(cap - expected)
-                    found = _write_file(files, framing, path)
+                    found = _write_file(files, framing, cuts, path)
                 with suppress(PermissionError):
                     path.touch()
             store.shrink_to(cap)
@@ -103,9 +115,9 @@ def pack_files(files: Sequence[File], framing: Framing, cache_small: bool = True
             raise
 
 
-def pack_key(files: Sequence[File], framing: Framing) -> str:
+def pack_key(files: Sequence[File], framing: Framing, cuts: Sequence[Box] = ()) -> str:
     codecs = importlib.util.find_spec("imagecodecs") is not None
-    recipe = (_FORMAT, PIL.__version__, FORMATS, codecs, framing.model_dump_json())
+    recipe = (_FORMAT, PIL.__version__, FORMATS, codecs, framing.model_dump_json(), [*cuts])
     digest = hashlib.blake2b(ascii(recipe).encode(), digest_size=16)
     for file in files:
         digest.update(ascii((file.name, file.stamp)).encode())
@@ -124,7 +136,7 @@ def _packing_lock(path: Path) -> FileLock:
 
 def _assemble(shaped: Callable[[tuple[int, ...]], Pixels], index: bytes, framing: Framing) -> Pack:
     rows, faults, extents = json.loads(index)
-    shape, notes = (len(rows), framing.size, framing.size, 3), []
+    shape, notes = (len(rows), *sides(framing.size)[::-1], 3), []
     if extents := [Extent(*extent) for extent in extents]:
         notes.append(describe_range(extents, framing.range))
         framing = framing.model_copy(update={"range": framing.range or choose_range(extents)})
@@ -149,21 +161,28 @@ def _verify(path: Path) -> tuple[int, bytes] | None:
     return None
 
 
-def _write_file(files: Sequence[File], framing: Framing, path: Path) -> tuple[int, bytes]:
+def _write_file(
+    files: Sequence[File], framing: Framing, cuts: Sequence[Box], path: Path
+) -> tuple[int, bytes]:
     partial = path.with_suffix(".partial")
     try:
         # Plain writes, since a full disk kills a process that writes through a mapping.
         with partial.open("wb") as stream:
-            written = _write(files, framing, stream)
+            written = _write(files, framing, cuts, stream)
         partial.replace(path)  # No fsync: the checksum catches what a power cut leaves.
     finally:
         partial.unlink(missing_ok=True)
     return written
 
 
-def _write(files: Sequence[File], framing: Framing, stream: BinaryIO) -> tuple[int, bytes]:
+def _write(
+    files: Sequence[File], framing: Framing, cuts: Sequence[Box], stream: BinaryIO
+) -> tuple[int, bytes]:
+    def read(number: int, source: Original) -> list[View]:
+        return read_views(files[number].name, source, framing, cuts[number] if cuts else None)
+
     rows, faults, extents, checksum = [], [], list[Extent](), 0
-    with progress_bar() as bar, closing(_decoded(files, framing)) as results:
+    with progress_bar() as bar, closing(in_parallel(files, read)) as results:
         task = bar.add_task("Packing images", total=len(files))
         for number, result in enumerate(results):
             try:
@@ -176,7 +195,9 @@ def _write(files: Sequence[File], framing: Framing, stream: BinaryIO) -> tuple[i
                 stream.write(pixels)
                 checksum = zlib.crc32(pixels, checksum)
                 digest = int.from_bytes(hashlib.sha256(pixels).digest()[:8], "little", signed=True)
-                rows.append(Row(number, view.part, digest, *view.source_size, view.ours))
+                rows.append(
+                    Row(number, view.part, digest, *view.source_size, view.ours, view.photo)
+                )
                 extents += [view.extent] if view.extent else []
             bar.advance(task)
     found = choose_range(extents) if extents else None
@@ -184,21 +205,23 @@ def _write(files: Sequence[File], framing: Framing, stream: BinaryIO) -> tuple[i
         # Each deep image was scaled by its own range. Only now is the whole set's known.
         stream.seek(0)
         stream.truncate()
-        return _write(files, framing.model_copy(update={"range": found}), stream)
+        return _write(files, framing.model_copy(update={"range": found}), cuts, stream)
     length, index = stream.tell(), json.dumps([rows, faults, extents]).encode()
     checksum = zlib.crc32(index + str(length).encode(), checksum)
     stream.write(index + _TRAILER.pack(length, checksum))
     return length, index
 
 
-def _decoded(files: Sequence[File], framing: Framing) -> Generator[Future[list[View]], None, None]:
-    """Decode a bounded number of files ahead. Threads leave no orphans and need no main guard."""
+def in_parallel(
+    files: Sequence[File], work: Callable[[int, Original], T]
+) -> Generator[Future[T], None, None]:
+    """Work on a bounded number of files ahead. Threads leave no orphans and need no main guard."""
     workers = min(8, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(workers)
-    ahead: deque[tuple[Future[list[View]], int]] = deque()
+    ahead: deque[tuple[Future[T], int]] = deque()
     try:
-        for file in files:
-            ahead.append((pool.submit(read_views, file.name, file.source(), framing), file.size))
+        for number, file in enumerate(files):
+            ahead.append((pool.submit(work, number, file.source()), file.size))
             while len(ahead) > 2 * workers or sum(size for _, size in ahead) > _READ_AHEAD_BYTES:
                 yield ahead.popleft()[0]
         yield from (future for future, _ in ahead)

@@ -1,5 +1,6 @@
 """The table that says what each file in a folder of translations was made from."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from unbraid.data.labels.matching import FileFinder
 from unbraid.data.sources.subimages import read_views
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.files import spreadsheet_text
+from unbraid.sizes import LONGEST, MOST_OBLONG, SHORTEST, Size, size_of
 
 PAIRS_FILE = "pairs.csv"
 COLUMNS = ("output", "content", "style", "class", "sample")
@@ -59,16 +61,19 @@ def read_pairs(table: Path, images: ImageSet) -> list[Pair]:
     return list(_each_row(table, pair))
 
 
-def read_size(table: Path) -> int:
-    """The side at which to score the outputs: the first one's shorter side, within our limits."""
+def read_size(table: Path) -> Size:
+    """The size at which to score the outputs: the first one's, within our limits."""
 
-    def side(output: Path, *_: str) -> int:
+    def size(output: Path, *_: str) -> tuple[int, int]:
         try:
-            return min(read_views(output.name, output, Framing())[0].source_size)
+            return read_views(output.name, output, Framing())[0].source_size
         except Unreadable as fault:
             raise ValueError(f"cannot use {output}: {fault}") from None
 
-    return min(max(next(_each_row(table, side)), 8), 1024)
+    first = next(_each_row(table, size))
+    scale = min(LONGEST / max(first), 1)
+    least = max(SHORTEST, math.ceil(max(first) * scale / MOST_OBLONG))
+    return size_of(*(max(round(side * scale), least) for side in first))
 
 
 def _each_row(table: Path, read: Callable[[Path, str, str, str], T]) -> Iterator[T]:

@@ -35,6 +35,8 @@ class Picture(NamedTuple):
 class Found:
     pictures: list[Picture]
     skipped: list[tuple[str, str]]
+    left_out: list[Picture]
+    """Those of the skipped that could be read, but not cropped."""
 
 
 def candidates(listing: Listing) -> list[File]:
@@ -55,29 +57,36 @@ def gather(paths: Sequence[Source], listings: Sequence[Listing], pack: Pack) -> 
     for path, listing in zip(paths, listings, strict=True):
         files = candidates(listing)
         faults, theirs, ours = list(listing.skipped), list[Picture](), list[Picture]()
+        left_out = list[Picture]()
         for number, file in enumerate(files, first):
             if number in pack.faults:
                 faults.append((file.name, pack.faults[number] if file.size else "empty"))
             for position, row in rows_of.get(number, []):
                 name = f"{file.name}/{row.part}" if row.part else file.name
                 picture = Picture(name, file.name, position, row.hash, (row.width, row.height))
-                (ours if row.ours and not listing.chosen else theirs).append(picture)
+                usable = ours if row.ours and not listing.chosen else theirs
+                (left_out if number in pack.faults else usable).append(picture)
         first += len(files)
         tried = {file.name for file in files}
         others = (file.name for file in listing.files if file.name not in tried)
         faults += [(name, why_unread(name) or _NO_IMAGE) for name in others]
         if not theirs and not ours:
-            raise UnbraidError(_nothing_found(path, listing, faults))
+            raise UnbraidError(_nothing_found(path, listing, faults, left_out))
         if theirs:
             faults += [(picture.name, "made by unbraid") for picture in ours]
         pictures = theirs or ours
         if not listing.chosen:
             pictures.sort(key=lambda picture: natural(picture.name))
-        gathered.append(Found(pictures, faults))
+        gathered.append(Found(pictures, faults, left_out))
     return gathered
 
 
-def _nothing_found(path: Source, listing: Listing, faults: list[tuple[str, str]]) -> str:
+def _nothing_found(
+    path: Source, listing: Listing, faults: list[tuple[str, str]], left_out: list[Picture]
+) -> str:
+    if left_out:
+        which = "" if listing.single or len(left_out) == 1 else "any image of "
+        return f"Cannot use {which}{path}: {dict(faults)[left_out[0].file]}."
     if listing.single:
         return f"Cannot use {path}: {faults[0][1]}. Name an image, a folder, a .zip or a .tar."
     faults = sorted(faults, key=lambda fault: fault[1] == _NO_IMAGE)
@@ -93,4 +102,5 @@ def image_set(pack: Pack, pictures: Sequence[Picture]) -> ImageSet:
         rows=np.array([picture.row for picture in pictures], np.int64),
         names=[picture.name for picture in pictures],
         hashes=np.array([picture.hash for picture in pictures], np.int64),
+        sizes=np.array([picture.source_size for picture in pictures], np.int64),
     )

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
-from unbraid.evaluation.metrics.sampling import batches, side
+from unbraid.evaluation.metrics.sampling import batches
 from unbraid.evaluation.metrics.score import Array
 
 # Distances between thumbnails, as shares of the set's median distance.
@@ -25,7 +25,7 @@ def near_duplicates(images: ImageSet) -> Array:
     thumbnails = torch.cat(
         [
             F.adaptive_avg_pool2d(images.images(rows[part]), 16).flatten(1)
-            for part in batches(len(rows), side(images))
+            for part in batches(len(rows), images.size)
         ]
     )
     thumbnails -= thumbnails.mean(dim=0)

@@ -21,7 +21,6 @@ from unbraid.evaluation.metrics.sampling import (
     even_sample,
     has_classes,
     partners,
-    side,
     translate,
     unlike,
 )
@@ -61,7 +60,7 @@ class EvaluationSet:
     device: torch.device | str = "cpu"
 
     def __post_init__(self) -> None:
-        self.size = side(self.images)
+        self.size = self.images.size
         if self.objects is None or not has_classes(self.images):
             self.objects = self._looks_like_objects()
 

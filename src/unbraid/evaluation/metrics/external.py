@@ -13,7 +13,7 @@ from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.faces import faces_of
 from unbraid.evaluation.metrics.fidelity import fidelity_of
 from unbraid.evaluation.metrics.lpips import LPIPS_BACKBONE
-from unbraid.evaluation.metrics.sampling import batches, even_sample, side
+from unbraid.evaluation.metrics.sampling import batches, even_sample
 from unbraid.evaluation.metrics.score import Array, Findings, Unavailable, mean
 from unbraid.evaluation.metrics.source_leakage import source_leakage_of
 from unbraid.evaluation.metrics.target_accuracy import Judge
@@ -41,7 +41,7 @@ class ExternalTranslations:
     """Equal for translations of one image into one class."""
 
     def made(self, chosen: Array) -> Iterator[Tensor]:
-        return (self.outputs.images(chosen[p]) for p in batches(len(chosen), side(self.outputs)))
+        return (self.outputs.images(chosen[p]) for p in batches(len(chosen), self.outputs.size))
 
 
 def _some(eligible: Array, count: int, need: str) -> Array:

@@ -30,7 +30,7 @@ class Faces:
     """One row an image, NaN where no face was found."""
 
     landmarks: Array
-    """N x 68 x 2, in shares of the image's side."""
+    """N x 68 x 2, in shares of the image's shorter side."""
     identities: Array
     """N x 128."""
 
@@ -69,15 +69,16 @@ class FaceModels:
         """The largest face of each image of the batches."""
         landmarks, identities = [], []
         for batch in images:
-            side = max(_SIDE, min(batch.shape[-1], 2 * _SIDE))
-            resized = F.interpolate(batch, size=(side, side), mode="bicubic", antialias=True)
+            side = max(_SIDE, min(*batch.shape[2:], 2 * _SIDE))
+            shape = [round(side * length / min(batch.shape[2:])) for length in batch.shape[2:]]
+            resized = F.interpolate(batch, size=shape, mode="bicubic", antialias=True)
             for pixels in to_bytes(F.pad(resized, (_MARGIN,) * 4, mode="replicate")).numpy():
                 points, identity = np.full((68, 2), np.nan), np.full(128, np.nan)
                 if boxes := self._detect(pixels, 0):
-                    shape = self._locate(pixels, max(boxes, key=lambda box: box.area()))
-                    points = (np.array([(p.x, p.y) for p in shape.parts()]) + 0.5 - _MARGIN) / side
+                    face = self._locate(pixels, max(boxes, key=lambda box: box.area()))
+                    points = (np.array([(p.x, p.y) for p in face.parts()]) + 0.5 - _MARGIN) / side
                     if identify and self._describe is not None:
-                        identity = np.array(self._describe.compute_face_descriptor(pixels, shape))
+                        identity = np.array(self._describe.compute_face_descriptor(pixels, face))
                 landmarks.append(points)
                 identities.append(identity)
         return Faces(np.stack(landmarks), np.stack(identities))

@@ -9,18 +9,19 @@ from torch.nn import functional as F
 
 from unbraid.data.imageset import ImageSet, to_bytes, to_float
 from unbraid.evaluation.metrics.lpips import imagenet_input
-from unbraid.evaluation.metrics.sampling import batches, side
+from unbraid.evaluation.metrics.sampling import batches
 from unbraid.evaluation.metrics.score import Array
 from unbraid.hardware import place
 from unbraid.nn.pretrained import DINOV2, INCEPTION, load_backbone
+from unbraid.sizes import Size, sides
 
 
 class Features:
     """Always in float32, so that a score does not depend on the processor."""
 
-    def __init__(self, name: str, size: int, device: torch.device | str = "cpu") -> None:
-        """`size` is the side of the images to come."""
-        self.side = 299 if name == INCEPTION else 112 if size <= 112 else 224
+    def __init__(self, name: str, size: Size, device: torch.device | str = "cpu") -> None:
+        """`size` is that of the images to come."""
+        self.side = 299 if name == INCEPTION else 112 if min(sides(size)) <= 112 else 224
         self.backbone = f"timm/{name} at {self.side} px"
         self.device = device
         options = {"img_size": self.side} if name == DINOV2 else {}
@@ -37,7 +38,7 @@ class Features:
                     part.to(self.device),
                     size=(self.side, self.side),
                     mode="bilinear",
-                    antialias=part.shape[-1] > self.side,
+                    antialias=max(part.shape[2:]) > self.side,
                 )
                 rows.append(self.network(imagenet_input(resized)).cpu().numpy())
         return np.concatenate(rows)
@@ -48,6 +49,6 @@ class Features:
         new = {key: row for key, row in zip(hashes, rows, strict=True) if key not in self._known}
         if new:
             todo = np.array(list(new.values()))
-            found = self(images.images(todo[part]) for part in batches(len(todo), side(images)))
+            found = self(images.images(todo[part]) for part in batches(len(todo), images.size))
             self._known.update(zip(new, found, strict=True))
         return np.stack([self._known[key] for key in hashes])

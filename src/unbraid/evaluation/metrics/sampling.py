@@ -12,15 +12,12 @@ from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.metrics.score import Array
 from unbraid.model.translation import Encoded, Translator
+from unbraid.sizes import Size, area
 
 
-def side(images: ImageSet) -> int:
-    return int(images.pack.shape[1])
-
-
-def batches(count: int, size: int) -> Iterator[slice]:
-    """Slices of `count` images of side `size`, each of about the same memory."""
-    step = int(np.clip(32 * 64**2 // size**2, 2, 32))
+def batches(count: int, size: Size) -> Iterator[slice]:
+    """Slices of `count` images of `size`, each of about the same memory."""
+    step = int(np.clip(32 * 64**2 // area(size), 2, 32))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 

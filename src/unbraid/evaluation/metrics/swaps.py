@@ -15,7 +15,6 @@ from unbraid.evaluation.metrics.sampling import (
     finite,
     has_classes,
     l1,
-    side,
 )
 from unbraid.evaluation.metrics.score import Array, Findings, bootstrap, share
 from unbraid.model.translation import Encoded, Translator
@@ -68,7 +67,7 @@ class Swaps:
 def swap(model: Translator, images: ImageSet, first: Array, second: Array) -> Swaps:
     """Give each `first` image the codes of its `second`, one code at a time."""
     columns: dict[str, list[Array]] = {}
-    for part in batches(len(first), side(images)):
+    for part in batches(len(first), images.size):
         own, other = images.images(first[part]), images.images(second[part])
         codes, others = encode(model, own), encode(model, other)
         rebuilt = decode(model, codes)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from unbraid.evaluation.metrics.score import Score
+from unbraid.sizes import size_text
 
 if TYPE_CHECKING:
     from unbraid.evaluation.compare import Comparison, Pooled
@@ -101,7 +102,7 @@ def _data(scores: Scores) -> str:
     about = scores.about
     kind = "objects" if about["classes_are_objects"] else "classes"
     classes = f", {about['classes']} {kind}" if about["classes"] > 1 else ""
-    return f"{about['data']} ({about['size']} px{classes})"
+    return f"{about['data']} ({size_text(about['size'])} px{classes})"
 
 
 def _needs(runs: Iterable[Scores]) -> list[str]:

@@ -12,6 +12,7 @@ from unbraid.nn.encoders import Encoder
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.rows import exchanged, normal_like, shared
 from unbraid.settings import Weight, Width
+from unbraid.sizes import Size
 
 
 class CycleVaeSettings(JointSettings):
@@ -32,7 +33,7 @@ class CycleVae(JointMethod[CycleVaeSettings]):
     settings_type = CycleVaeSettings
     needs_labels = with_classmates = True
 
-    def __init__(self, settings: CycleVaeSettings, size: int) -> None:
+    def __init__(self, settings: CycleVaeSettings, size: Size) -> None:
         super().__init__(settings, size)
         content, label = settings.content_size, settings.label_size
         sizes = {"mean": content, "log_variance": content, "label": label}

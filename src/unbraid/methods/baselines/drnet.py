@@ -16,6 +16,7 @@ from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import critic
 from unbraid.nn.rows import exchanged
 from unbraid.settings import Weight, Width
+from unbraid.sizes import Size
 
 
 class DrNetSettings(JointSettings):
@@ -39,7 +40,7 @@ class DrNet(JointMethod[DrNetSettings]):
     settings_type = DrNetSettings
     needs_labels = with_classmates = True
 
-    def __init__(self, settings: DrNetSettings, size: int) -> None:
+    def __init__(self, settings: DrNetSettings, size: Size) -> None:
         super().__init__(settings, size)
         sizes = {"content": settings.content_size, "label": settings.label_size}
         self.encoder = Encoder(settings.encoder, size, sizes)

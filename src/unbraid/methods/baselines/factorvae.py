@@ -20,6 +20,7 @@ from unbraid.nn.encoders import Encoder
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import critic
 from unbraid.settings import Weight, Width, when
+from unbraid.sizes import Size
 
 _PRECOMPUTED = 256
 
@@ -59,7 +60,7 @@ class FactorVae(JointMethod[FactorVaeSettings]):
     settings_type = FactorVaeSettings
     ranking: Tensor
 
-    def __init__(self, settings: FactorVaeSettings, size: int) -> None:
+    def __init__(self, settings: FactorVaeSettings, size: Size) -> None:
         super().__init__(settings, size)
         latent, content = settings.latent_size, list(settings.content_ranks)
         self.encoder = Encoder(settings.encoder, size, {"mean": latent, "log_variance": latent})

@@ -14,6 +14,7 @@ from unbraid.nn.encoders import Encoder
 from unbraid.nn.layers import critic
 from unbraid.nn.maps import MapEncoder, MapGenerator, MapSettings
 from unbraid.settings import Weight, Width
+from unbraid.sizes import Size
 
 
 class FaderSettings(JointSettings):
@@ -34,7 +35,7 @@ class Fader(JointMethod[FaderSettings]):
     presets = joint_presets(FaderSettings(generator=TINY_MAP), FaderSettings(generator=LARGE_MAP))
     needs_labels = True
 
-    def __init__(self, settings: FaderSettings, size: int) -> None:
+    def __init__(self, settings: FaderSettings, size: Size) -> None:
         super().__init__(settings, size)
         self.content_encoder = MapEncoder(settings.generator, size, normalise=False)
         self.generator = MapGenerator(settings.generator, size, settings.most_classes)

@@ -11,6 +11,7 @@ from unbraid.methods.stage import Batch, Losses
 from unbraid.nn.encoders import Encoder
 from unbraid.nn.rows import exchanged
 from unbraid.settings import Width
+from unbraid.sizes import Size
 
 
 class FunitSettings(GanSettings):
@@ -26,7 +27,7 @@ class Funit(Gan[FunitSettings]):
     name = "funit"
     settings_type = FunitSettings
 
-    def __init__(self, settings: FunitSettings, size: int) -> None:
+    def __init__(self, settings: FunitSettings, size: Size) -> None:
         super().__init__(settings, size, settings.label_size)
         self.label_encoder = Encoder(settings.encoder, size, {"label": settings.label_size})
 

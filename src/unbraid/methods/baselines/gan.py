@@ -17,6 +17,7 @@ from unbraid.methods.joint import JointMethod, JointSettings, joint_presets
 from unbraid.methods.presets import LARGE_MAP, TINY_ADVERSARY, TINY_MAP
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update, moving_average
 from unbraid.nn.maps import MapEncoder, MapGenerator, MapSettings
+from unbraid.sizes import Size
 
 
 class GanSettings(JointSettings):
@@ -50,7 +51,7 @@ class Gan(JointMethod[S]):
     )
     needs_labels = True
 
-    def __init__(self, settings: S, size: int, style_size: int) -> None:
+    def __init__(self, settings: S, size: Size, style_size: int) -> None:
         super().__init__(settings, size)
         self.content_encoder = MapEncoder(settings.generator, size, normalise=True)
         self.generator = MapGenerator(settings.generator, size, style_size)

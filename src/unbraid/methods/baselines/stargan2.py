@@ -14,6 +14,7 @@ from unbraid.nn.encoders import Encoder
 from unbraid.nn.layers import perceptron
 from unbraid.nn.rows import alternating, exchanged, normal_like
 from unbraid.settings import Weight, Width
+from unbraid.sizes import Size
 
 _NOISE_SIZE, _MAPPING_WIDTH = 16, 128
 
@@ -43,7 +44,7 @@ class StarGan2(Gan[StarGan2Settings]):
     settings_type = StarGan2Settings
     with_classmates = True
 
-    def __init__(self, settings: StarGan2Settings, size: int) -> None:
+    def __init__(self, settings: StarGan2Settings, size: Size) -> None:
         super().__init__(settings, size, settings.style_size)
         self.heads_size = settings.most_classes * settings.style_size
         sizes = {"styles": self.heads_size, "guess": settings.most_classes}

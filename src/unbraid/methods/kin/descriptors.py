@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unbraid.nn.backbones import Features, layout
+from unbraid.nn.layers import borders
 
 _SIDE, _BORDER_SAMPLES, _BINS = 32, 8, 6
 _SAME_COLOUR, _OTHER_COLOUR = 0.04, 0.12
@@ -41,7 +42,7 @@ class Describer(nn.Module):
     def forward(self, images: Tensor) -> Descriptors[list[Tensor]]:
         """Each descriptor as some N x D parts, which count equally."""
         small = F.interpolate(images, _SIDE, mode="bilinear", antialias=True).contiguous()
-        border = borders(small).unflatten(3, (_BORDER_SAMPLES, -1)).mean(4).flatten(2)
+        border = borders(small).unflatten(2, (4 * _BORDER_SAMPLES, -1)).mean(3)
         mask = foreground(small, border)
         appearance, layouts = [histogram(small, mask)], [F.avg_pool2d(mask, 2).flatten(1)]
         asymmetry = F.avg_pool2d(mask - mask.flip(3), 2).flatten(1)
@@ -90,11 +91,6 @@ def _reducer(parts: list[Tensor], size: int) -> Callable[[list[Tensor]], Tensor]
     rows = joined(parts)
     axes = torch.svd_lowrank(rows, min(size + 16, *rows.shape), niter=4)[2][:, :size]
     return lambda parts: joined(parts) @ axes
-
-
-def borders(images: Tensor) -> Tensor:
-    """N x 3 x 4 x side: the outermost rows and columns."""
-    return torch.stack([images[:, :, 0], images[:, :, -1], images[..., 0], images[..., -1]], dim=2)
 
 
 def foreground(images: Tensor, border: Tensor) -> Tensor:

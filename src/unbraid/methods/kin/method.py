@@ -16,7 +16,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.base import register
-from unbraid.methods.kin.descriptors import Describer, borders, reduced
+from unbraid.methods.kin.descriptors import Describer, reduced
 from unbraid.methods.kin.search import KinshipSettings, find_kin
 from unbraid.methods.latent import (
     CodesSettings,
@@ -30,11 +30,12 @@ from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update, b
 from unbraid.nn.backbones import RESNET, Features
 from unbraid.nn.encoders import build_encoders
 from unbraid.nn.generators import StyledByRest
-from unbraid.nn.layers import he, perceptron
+from unbraid.nn.layers import borders, he, perceptron
 from unbraid.nn.linalg import leading_components
 from unbraid.nn.rows import exchanged, some, uniform
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Share, Weight, Width, when
+from unbraid.sizes import Size
 
 _ANCHOR_SPREAD = 4.0  # Against the noise on the content code.
 _ANCHORS_FITTED = 1024
@@ -113,7 +114,7 @@ class BackdropStyle(nn.Module):
         self.layers = nn.Sequential(*perceptron(3, 64), he(nn.Linear(64, size), gain=0.05))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.layers(4 * borders(images).mean((2, 3)) - 2).float()
+        return self.layers(4 * borders(images).mean(2) - 2).float()
 
 
 @register
@@ -130,7 +131,7 @@ class Kin(LatentMethod[KinSettings]):
     """Each image's style in the trained model that this run goes on from, or zeros."""
     anchors: Tensor
 
-    def __init__(self, settings: KinSettings, size: int) -> None:
+    def __init__(self, settings: KinSettings, size: Size) -> None:
         super().__init__(settings, size)
         sizes = settings.code_sizes()
         self.generator = StyledByRest(settings.generator, size, sizes)

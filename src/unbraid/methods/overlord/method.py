@@ -22,6 +22,7 @@ from unbraid.nn.backbones import RESNET, Features
 from unbraid.nn.encoders import Encoder, Encoders, build_encoders
 from unbraid.nn.generators import StyledByRest
 from unbraid.nn.tables import CodeTable
+from unbraid.sizes import Size
 
 
 @register
@@ -33,7 +34,7 @@ class Overlord(LatentMethod[OverlordSettings]):
     paper_size = 256
     presets = PRESETS
 
-    def __init__(self, settings: OverlordSettings, size: int) -> None:
+    def __init__(self, settings: OverlordSettings, size: Size) -> None:
         super().__init__(settings, size)
         self.style_encoder = None
         if settings.style != "none":  # E_s

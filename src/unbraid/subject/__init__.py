@@ -1,0 +1,1 @@
+"""Finding the subject in a photo. docs/subjects.md describes the steps."""
