@@ -141,23 +141,16 @@ def test_crop_like_one_image_finds_a_tilted_subject(tmp_path):
     assert box.tilt == pytest.approx(25, abs=5)
 
 
-def alike(found, truths):
-    errors = np.array(
-        [
-            np.array([box.x - truths[name].x, box.y - truths[name].y, box.side]) / truths[name].side
-            for name, box in found.items()
-        ]
-    )
-    return (np.abs(errors - np.median(errors, axis=0)) < (0.1, 0.1, 0.25)).all(axis=1).mean()
-
-
 def test_crop_learns_the_subject_from_the_photos_alone(uncropped, tmp_path, capsys):
     folder, truths = uncropped
     assert unbraid.crop(folder, tmp_path, size=64) == 12
     assert "stars.jpg: no subject" in capsys.readouterr().err
     found = {name.replace(".png", ".jpg"): box for name, box in boxes_in(tmp_path)}
-    assert alike(found, truths) > 0.9
-    assert all(box.overlap(truths[name]) > 0.4 and not box.tilt for name, box in found.items())
+    for name, box in found.items():  # Each crop is centred on its chair, and holds all of it.
+        true = truths[name]
+        assert max(abs(box.x - true.x), abs(box.y - true.y)) < 0.15 * box.side
+        assert 0.9 < box.side / true.side < 2
+        assert box.tilt == 0
 
 
 def test_train_aligns_uncropped_photos_and_opens_the_same_crops_again(

@@ -17,7 +17,7 @@ from unbraid.subject.templates import Templates
 WORKING_SIDE = 700
 """A subject a sixth as large still has about as many pixels as a closer look takes."""
 LEAST_SCORE = 0.35
-_SURE, _CLEAR, _RIVAL = 0.7, 0.6, 0.8
+_SURE, _CLEAR, _RIVAL = 0.7, 0.5, 0.8
 _PATCHES, _GLANCE_PATCHES = 520, 240
 _MOST_SUBJECTS, _MOST_TRIED = 24, 3
 _LEAST_TILT, _SETTLED, _SPECK = 5.0, 0.65, 1 / 16
@@ -104,7 +104,8 @@ class Finder:
     def _candidates(self, picture: Image.Image, patches: int) -> tuple[list[Box], list[Box]]:
         """Those that are clearly subjects, the most prominent first, and then the next best."""
         features, aspect = whole_features(self.extract, picture, patches), self.templates.aspect
-        peaks = Matches(features, self.templates.coarse, aspect, ring=1).peaks(_MOST_SUBJECTS)
+        small = Matches(features, self.templates.coarse, aspect, ring=1)
+        peaks = small.peaks(_MOST_SUBJECTS, Matches(features, self.templates.fine, aspect))
         boxes = [(score, in_pixels(box, features, picture, aspect)) for score, box in peaks]
         count = sum(score > max(_CLEAR, _RIVAL * peaks[0][0]) for score, _ in boxes)
         clear = sorted(boxes[:count], key=lambda found: -(found[0] ** 2) * found[1].side)

@@ -11,6 +11,7 @@ from unbraid.data.boxes import cell_centres
 from unbraid.subject.templates import Views
 
 _SMALLEST, _LARGEST, _SCALE_STEP = 2.4, 1.3, 1.25
+_WIDE = 6.0
 _SPILL_COST, _SOFTNESS = 0.4, 0.05
 _TILT_COST = 0.04  # Of the score, for each radian: a subject is upright unless it clearly is not.
 
@@ -61,10 +62,16 @@ class Matches:
         # A subject that the picture's edge cuts is forgiven half of what is missing.
         return (fit.relu() / sums[-1].clamp(min=0.3).sqrt()) ** (1 / 3)
 
-    def peaks(self, count: int) -> list[tuple[float, Tensor]]:
-        """The best boxes of different subjects, anywhere and of any size, with their scores."""
+    def peaks(self, count: int, large: "Matches | None" = None) -> list[tuple[float, Tensor]]:
+        """The best boxes of different subjects, anywhere and of any size, with their scores.
+
+        A large box may fit the templates of `large` instead.
+        """
         boxes = _all_boxes(self.rows, self.columns, self.aspect)
         scores, found = self.scores(boxes), list[tuple[float, Tensor]]()
+        if large is not None:
+            wide = boxes[:, 2] > _WIDE
+            scores[wide] = torch.maximum(scores[wide], large.scores(boxes[wide]))
         while len(found) < count and scores.isfinite().any():
             best = boxes[scores.argmax()]
             found.append((float(scores.max()), best))
