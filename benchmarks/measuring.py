@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+WITH_DETAIL, CODES_ALONE = ("kin", "dismo", "lord", "overlord"), ("--set", "detail.share=0")
+
 
 def unbraid(*arguments: object, output: Path) -> tuple[float, float]:
     """Run a command, and return its seconds and its peak resident memory in GB."""

@@ -12,7 +12,7 @@ import shlex
 import tarfile
 from pathlib import Path
 
-from measuring import processor, unbraid
+from measuring import CODES_ALONE, WITH_DETAIL, processor, unbraid
 from studies import CATS, CHAIRS, GROUPS, HARD_CHAIRS, STUDIES, Study
 
 
@@ -21,6 +21,8 @@ def train(study: Study, name: str, work: Path, options: argparse.Namespace) -> N
     if cost.exists():
         return
     resumed, words = run.exists(), f"{study.options} {study.runs[name]}".split()
+    if "--method" not in words or words[words.index("--method") + 1] in WITH_DETAIL:
+        words += CODES_ALONE
     words += shlex.split(options.train)
     if "--steps" not in words:
         words += ["--minutes", options.minutes or study.minutes]

@@ -27,7 +27,7 @@ def main() -> None:
         # Neighbouring numbers are often one shoe in several colours.
         style, known = truth.roll(len(truth) // 2, 0), domain(dataset.train, target)
         median = median_image(known, np.arange(len(known))).expand_as(truth)
-        answers = [model.translate(content, style) for model in models]
+        answers = [model.translate(content, style, detail=False) for model in models]
         answers += [content, style, torch.ones_like(truth), median]
         errors = [
             np.concatenate(list(map(lpips, answer.split(25), truth.split(25))))

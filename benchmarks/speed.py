@@ -135,7 +135,11 @@ def inference(name: str, data: Path, options: argparse.Namespace) -> list[float]
     images = torch.rand(257, 3, 64, 64)
 
     def seconds(content: torch.Tensor, style: torch.Tensor) -> float:
-        return pace(lambda _: model.translate(content, style), model.device, options.seconds / 4)
+        return pace(
+            lambda _: model.translate(content, style, detail=False),
+            model.device,
+            options.seconds / 4,
+        )
 
     pairs, one_style = seconds(images[:256], images[1:]), seconds(images[:256], images[256:])
     return [256 / pairs, 256 / one_style, 1000 * seconds(images[:1], images[1:2])]

@@ -115,6 +115,9 @@ def boxes(data: Path, scenes: Scenes, kind: str, work: Path) -> None:
     print(f"  seconds for 12 megapixels: {statistics.median(seconds):.3f}")
 
     plain = [framed(image, frame) for image in unseen]
+    refused = [is_refused(model, picture) for picture in plain]
+    report("framed pictures refused", sum(refused) / len(plain))
+    plain = [picture for picture, left_out in zip(plain, refused, strict=True) if not left_out]
     paces, seen = [], []
     for reader in (model.finding(False), model.finding(False), model):
         start = time.perf_counter()
@@ -124,6 +127,14 @@ def boxes(data: Path, scenes: Scenes, kind: str, work: Path) -> None:
         "framed pictures used as they are", (seen[1] == seen[2]).flatten(1).all(1).float().mean()
     )
     print(f"  milliseconds to read one: {paces[2]:.2f}, and {paces[1]:.2f} with --no-find")
+
+
+def is_refused(model: unbraid.Model, picture: Image.Image) -> bool:
+    try:
+        model.read(picture)
+    except unbraid.UnbraidError:
+        return True
+    return False
 
 
 def scatter(images: list[Image.Image], frame: int, scenes: Scenes, folder: Path) -> list[Box]:
@@ -160,7 +171,8 @@ def training(data: Path, scenes: Scenes, kind: str, work: Path) -> None:
     for number, image in enumerate(images):
         framed(image, frame).save(work / "aligned" / f"{number}.jpg", quality=95)
     for name in ("aligned", "scattered"):
-        model = unbraid.train(work / name, work / f"{name}-run", steps=3000, holdout=0.12)
+        options = {"steps": 2000, "holdout": 0.12, "set": ["detail.share=0"]}
+        model = unbraid.train(work / name, work / f"{name}-run", **options)
         metrics = ["kid", "mirror", *["faces"] * (kind == "faces")]
         scores = unbraid.evaluate(model, metrics=metrics, faces=kind == "faces")
         for metric in ("kid", "mirror", "yaw_error", "yaw_error_style_copy", "faces_detected"):

@@ -13,6 +13,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+from measuring import CODES_ALONE, WITH_DETAIL
 from measuring import unbraid as command
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
@@ -124,6 +125,7 @@ def trained(name: str, data: Path, work: Path) -> unbraid.Model:
             write_shuffled(source, table)
         words = [table if word == "SHUFFLED" else word for word in options.split()]
         words = ["--method", method, "--steps", steps, "--size", 32, *words, "--device", "cpu"]
+        words += CODES_ALONE if method in WITH_DETAIL else ()
         command("train", source, "--out", run, "--no-find", *words, output=work / "log")
     return unbraid.load(run, "cpu")
 
@@ -158,7 +160,9 @@ def smile_rows(name: str, model: unbraid.Model) -> list[list[str]]:
     for only in (None, "label") if model.method == "overlord" else (None,):
         made = faces.clone()
         for number, target in enumerate(data.train.classes):
-            made[labels != number] = model.translate(faces[labels != number], to=target, only=only)
+            made[labels != number] = model.translate(
+                faces[labels != number], to=target, only=only, detail=False
+            )
         changed = f"{reader.score(mouths(made), 1 - labels):.0%}"
         title = f"{name}, `--only label`" if only else name
         rows.append([title, changed, *shifts(made - faces), *shifts(made - redrawn)])

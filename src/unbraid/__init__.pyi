@@ -12,6 +12,8 @@ from .apps.inspection import Inspection as Inspection
 from .apps.inspection import inspect as inspect
 from .apps.interpolate import interpolate as interpolate
 from .apps.notebook import show as show
+from .apps.repose import edit as edit
+from .apps.repose import repose as repose
 from .apps.search import Index as Index
 from .apps.search import search as search
 from .apps.translate import translate as translate
@@ -30,6 +32,7 @@ from .methods import AnchorSettings as AnchorSettings
 from .methods import Capacity as Capacity
 from .methods import CodesSettings as CodesSettings
 from .methods import CycleVaeSettings as CycleVaeSettings
+from .methods import DetailSettings as DetailSettings
 from .methods import DismoSettings as DismoSettings
 from .methods import DrNetSettings as DrNetSettings
 from .methods import EncoderSettings as EncoderSettings

@@ -12,6 +12,7 @@ _MODULES = {
     "pandas": ("pandas",),
     "parquet": ("pyarrow",),
     "tensorboard": ("tensorboard",),
+    "video": ("av",),
 }
 
 

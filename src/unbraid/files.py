@@ -5,8 +5,10 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
@@ -18,6 +20,7 @@ AnyPath: TypeAlias = str | os.PathLike[str]
 OUTPUT_MARKER = ".unbraid"
 # Written into every picture of ours, so that one saved among the data is not taken for data.
 PNG_SIGNATURE = ("Software", "unbraid")
+ALTERED = "Altered or drawn by unbraid"
 _LONGEST_STEM = 100  # Bytes. Two of them must fit in a file name.
 _RETRY_SECONDS = (0.05, 0.1, 0.2, 0.4, 0.8)
 # Well known, but not in the table of media types of every Python.
@@ -133,3 +136,24 @@ def distinct_stems(names: list[str]) -> list[str]:
         used[free.casefold()] = 1
         stems.append(free)
     return stems
+
+
+def png_names(sources: Sequence[str]) -> list[str]:
+    """Each with the ending .png, which follows the old one where two would be the same."""
+    safe = [
+        PurePosixPath(
+            *(part for part in re.split(r"[/\\]", name) if part.strip(".") and ":" not in part[1:2])
+        )
+        for name in sources
+    ]
+    uses = Counter(str(path.with_suffix("")).casefold() for path in safe)
+    names, taken = [], set[str]()
+    for path in safe:
+        stem = str(path.with_suffix(""))
+        stem = stem if uses[stem.casefold()] == 1 or path.suffix == ".png" else str(path)
+        endings = chain([""], (f"-{number}" for number in count(2)))
+        names.append(
+            next(name for end in endings if (name := f"{stem}{end}.png").casefold() not in taken)
+        )
+        taken.add(names[-1].casefold())
+    return names

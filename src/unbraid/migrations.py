@@ -30,6 +30,7 @@ _METHODS_2: dict[str, dict[str, Any]] = {
 }
 # And for version 4, outside the method's settings.
 _GROUPS_3: dict[str, dict[str, Any]] = {"framing": {"decoder": 1}, "data": {"reader": 1}}
+_WITH_DETAIL_IN_4 = ("dismo", "kin", "lord", "overlord")
 _FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
 
 
@@ -41,6 +42,8 @@ def current_config(document: dict[str, Any]) -> dict[str, Any]:
     added = _METHODS_2.get(str(method), {}) if version == 2 else {}
     if version == 1:
         added = _LATENT_1 | (_OVERLORD_1 if method == "overlord" else {})
+    if method in _WITH_DETAIL_IN_4:
+        added = added | {"detail.share": 0.0}
     document = document | {"settings": nest(added | flatten(document["settings"]))}
     for group, values in _GROUPS_3.items():
         if isinstance(document.get(group), dict):

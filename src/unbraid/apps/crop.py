@@ -2,13 +2,11 @@
 
 import csv
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
-from itertools import chain, count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import torch
 from PIL import Image
@@ -25,13 +23,13 @@ from unbraid.data.sources.listing import list_files
 from unbraid.data.sources.memory import DataLike, as_source
 from unbraid.data.sources.subimages import read_views
 from unbraid.errors import UnbraidError
-from unbraid.files import AnyPath, as_path, atomic_write, spreadsheet_text
+from unbraid.files import AnyPath, as_path, atomic_write, png_names, spreadsheet_text
 from unbraid.hardware import choose_device
 from unbraid.model import Model
 from unbraid.model.folder import holds_model
 from unbraid.outputs import output_folder
 from unbraid.settings import validate
-from unbraid.sizes import Size, SizeLike, aspect_of, sides, size_of
+from unbraid.sizes import Size, SizeLike, in_proportion, sides, size_of
 from unbraid.subject.features import PatchFeatures
 from unbraid.subject.learning import learn_subject
 from unbraid.subject.locator import Location, Locator, as_crops, check_rank, of_own_kind
@@ -75,7 +73,7 @@ def crop(
         numbers = sorted({pack.rows[picture.row].file for picture in found.pictures})
         if any(pack.rows[picture.row].part for picture in found.pictures):
             raise UnbraidError(f"{source} is a known data set, whose images are already framed.")
-        names = _names([files[number].name for number in numbers])
+        names = png_names([files[number].name for number in numbers])
         folder = output_folder(out, [TABLE, *names], [data, like], force)
         if locator is None:
             extractor = cache(lambda: PatchFeatures(chosen))
@@ -112,12 +110,7 @@ def _framing(like: Model | ImagesLike | None, size: SizeLike | None) -> Framing:
             framing = own_shape(framing, Counter(map(tuple, examples.tolist())))
     if asked is None or not isinstance(like, Model):
         return framing
-    width, height = sides(framing.size)
-    scale = min(sides(asked)) / min(width, height)
-    scaled = size_of(round(width * scale), round(height * scale))
-    if isinstance(asked, tuple) and abs(aspect_of(asked) / aspect_of(scaled) - 1) > 0.02:
-        raise UnbraidError(f"--size must have the model's proportions, {width} to {height}.")
-    return framing.model_copy(update={"size": asked if isinstance(asked, tuple) else scaled})
+    return framing.model_copy(update={"size": in_proportion(asked, framing.size)})
 
 
 def _thumbnail(framing: Framing) -> Size:
@@ -133,27 +126,6 @@ def _locator(like: Model | ImagesLike, framing: Framing, device: torch.device) -
     return Locator(
         learn_templates(extract, torch.cat([examples, examples.flip(3)])), lambda: extract
     )
-
-
-def _names(sources: Sequence[str]) -> list[str]:
-    """Each with the ending .png, which follows the old one where two would be the same."""
-    safe = [
-        PurePosixPath(
-            *(part for part in re.split(r"[/\\]", name) if part.strip(".") and ":" not in part[1:2])
-        )
-        for name in sources
-    ]
-    uses = Counter(str(path.with_suffix("")).casefold() for path in safe)
-    names, taken = [], set[str]()
-    for path in safe:
-        stem = str(path.with_suffix(""))
-        stem = stem if uses[stem.casefold()] == 1 or path.suffix == ".png" else str(path)
-        endings = chain([""], (f"-{number}" for number in count(2)))
-        names.append(
-            next(name for end in endings if (name := f"{stem}{end}.png").casefold() not in taken)
-        )
-        taken.add(names[-1].casefold())
-    return names
 
 
 def _write_crops(

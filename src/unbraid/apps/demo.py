@@ -40,6 +40,7 @@ def demo(out: AnyPath = "unbraid-demo", *, steps: int | None = None, device: str
         steps=steps,
         holdout=_HOLDOUT,
         device=device,
+        set={"detail.share": 0},  # Its chairs turn further than pixels can be moved.
         find=False,
     )
     count = _COLUMNS + _ROWS

@@ -1,4 +1,4 @@
-"""A model as two ONNX files."""
+"""A model as ONNX files."""
 
 import copy
 import json
@@ -19,11 +19,16 @@ from unbraid.extras import require_extra
 from unbraid.files import AnyPath, atomic_write
 from unbraid.methods.base import Method
 from unbraid.model import Model, as_model
+from unbraid.model.detail import shortfall
+from unbraid.nn.detail import Detail
 from unbraid.outputs import make_folder, output_folder
+from unbraid.pictures.resizing import resized
 from unbraid.storage import write_text
 
-ENCODER, DECODER, EXAMPLE = "encoder.onnx", "decoder.onnx", "translate.py"
+ENCODER, DECODER, DETAIL = "encoder.onnx", "decoder.onnx", "detail.onnx"
+EXAMPLE = "translate.py"
 TOLERANCE = 1e-3
+_FREE_AXES = {"photos": {0: "batch", 2: "height", 3: "width"}}
 
 
 class _Encoder(nn.Module):
@@ -44,34 +49,55 @@ class _Decoder(nn.Module):
         return (self.method.decode(Codes(**dict(zip(self.names, codes, strict=True)))).clamp(0, 1),)
 
 
+class _Detail(nn.Module):
+    def __init__(self, detail: Detail) -> None:
+        super().__init__()
+        self.detail = detail
+
+    def forward(
+        self, content: Tensor, style: Tensor, redrawn: Tensor, drawn: Tensor, photos: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        poses = self.detail.read(style)
+        move = self.detail.move(poses, self.detail.with_own(poses, self.detail.read(content)))
+        return self.detail(photos, move, style), shortfall(style, redrawn, drawn, move)
+
+
 def export(model: Model | AnyPath, out: AnyPath, *, force: bool = False) -> float:
-    """Write encoder.onnx, decoder.onnx and an example into the folder `out`.
+    """Write encoder.onnx, decoder.onnx, any detail.onnx and an example into the folder `out`.
 
     Returns the largest difference between onnxruntime's results and PyTorch's on a test batch.
     """
     require_extra("onnx")
     model = as_model(model, "cpu")
-    folder = output_folder(out, [ENCODER, DECODER, EXAMPLE], [model], force)
+    folder = output_folder(out, [ENCODER, DECODER, DETAIL, EXAMPLE], [model], force)
     method = copy.deepcopy(model.translator.networks).cpu()
     for tensor in (*method.parameters(), *method.buffers()):
         tensor.data = tensor.data.contiguous()
     codes = model.code_bank.samples[torch.arange(5) % len(model.code_bank.samples)]
     names, images = list(codes.present()), model.decode(codes)
 
-    encoder, first = _convert(_Encoder(method), {"images": images}, names)
-    decoder, second = _convert(_Decoder(method, names), codes.present(), ["images"])
-    if not max(first, second) <= TOLERANCE:
+    made = {
+        ENCODER: _convert(_Encoder(method), {"images": images}, names),
+        DECODER: _convert(_Decoder(method, names), codes.present(), ["images"]),
+    }
+    if method.detail is not None:
+        pictures = {"content": images.roll(1, 0), "style": images, "redrawn": 0.9 * images}
+        pictures |= {"drawn": images.roll(2, 0), "photos": resized(images, (150, 140))}
+        made[DETAIL] = _convert(_Detail(method.detail), pictures, ["images", "shortfall"])
+    error = float(np.max([error for _, error in made.values()]))
+    if not error <= TOLERANCE:
         raise UnbraidError(
-            f"Under onnxruntime the model differs from PyTorch by {max(first, second):.2g}, so "
+            f"Under onnxruntime the model differs from PyTorch by {error:.2g}, so "
             "nothing was written. Upgrade torch, onnxscript and onnxruntime."
         )
     make_folder(folder)
-    for name, network in ((ENCODER, encoder), (DECODER, decoder)):
+    (folder / DETAIL).unlink(missing_ok=True)  # Another model's, which `force` replaces.
+    for name, (network, _) in made.items():
         network.metadata_props.add(key="framing", value=json.dumps(model.framing.model_dump()))
         with atomic_write(folder / name) as partial:
             partial.write_bytes(network.SerializeToString())
     write_text(folder / EXAMPLE, files(__package__).joinpath("onnx_example.py").read_text("utf-8"))
-    return max(first, second)
+    return error
 
 
 @contextmanager
@@ -99,10 +125,15 @@ def _convert(
     with _quietly():
         program = torch.onnx.export(
             network.eval(),
-            arguments([value[:3].contiguous() for value in inputs.values()]),
+            arguments(
+                [
+                    value[:3].clone(memory_format=torch.contiguous_format)
+                    for value in inputs.values()
+                ]
+            ),
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes=arguments([{0: "batch"}] * len(inputs)),
+            dynamic_shapes=arguments([_FREE_AXES.get(name, {0: "batch"}) for name in inputs]),
             dynamo=True,
             verbose=False,
         )

@@ -11,6 +11,7 @@ from unbraid.model import Model, as_model
 from unbraid.outputs import output_file
 from unbraid.pictures.files import PICTURE_SUFFIXES, check_size, save_picture
 from unbraid.pictures.sheets import sheet_size, swap_grid
+from unbraid.sizes import SizeLike
 
 
 def grid(
@@ -21,6 +22,8 @@ def grid(
     limit: int = 16,
     out: AnyPath | None = None,
     force: bool = False,
+    size: SizeLike | None = None,
+    detail: bool = True,
     find: bool = True,
     subject: int = 1,
 ) -> Tensor:
@@ -28,7 +31,7 @@ def grid(
 
     Of a folder with more than `limit` images, it shows a sample. `out` is a picture file.
     """
-    model = as_model(model).finding(find, subject)
+    model = as_model(model).finding(find, subject).drawing(size, detail)
     if limit < 1:
         raise UnbraidError(f"--limit is {limit}, and must be 1 or more.")
     inputs = [model, content, style]
@@ -43,7 +46,7 @@ def grid(
 
     across, down = some(content, "content"), some(style, "style")
     if path is not None:
-        check_size(path, *sheet_size(len(across) + 1, len(down) + 1, model.framing.size))
+        check_size(path, *sheet_size(len(across) + 1, len(down) + 1, model.translator.size))
     picture = swap_grid(model.translator, across, down)
     if path is not None:
         save_picture(picture, path)

@@ -20,7 +20,7 @@ from unbraid.pictures.files import (
     save_picture,
 )
 from unbraid.pictures.sheets import contact_sheet, sheet_size
-from unbraid.sizes import area, sides
+from unbraid.sizes import SizeLike, area, sides
 
 _MOST_PIXELS = 3 * 10**8
 
@@ -34,6 +34,8 @@ def interpolate(
     steps: int = 8,
     out: AnyPath | None = None,
     force: bool = False,
+    size: SizeLike | None = None,
+    detail: bool = True,
     find: bool = True,
     subject: int = 1,
 ) -> Tensor:
@@ -42,21 +44,21 @@ def interpolate(
     Two codes give a grid of `steps` x `steps` images, row by row: the first moves across and the
     second down. `out` is a .png or .jpg sheet, or a .gif or .webp that plays the walk across.
     """
-    model = as_model(model).finding(find, subject)
+    model = as_model(model).finding(find, subject).drawing(size, detail)
     typed = (vary if isinstance(vary, str) else ",".join(vary)).replace(",", " ").split()
     axes = [code_names(model, name) for name in typed]
     if len(axes) not in (1, 2) or len({n for axis in axes for n in axis}) < sum(map(len, axes)):
         raise UnbraidError("Give --vary one code, or two different ones for a grid.")
     count = steps ** len(axes)
-    if steps < 2 or count * area(model.framing.size) > _MOST_PIXELS:
-        most = int((_MOST_PIXELS / area(model.framing.size)) ** (1 / len(axes)))
+    if steps < 2 or count * area(model.translator.size) > _MOST_PIXELS:
+        most = int((_MOST_PIXELS / area(model.translator.size)) ** (1 / len(axes)))
         raise UnbraidError(f"--steps must be from 2 to {most:,}.")
-    (width, height), rows = sides(model.framing.size), count // steps
+    (width, height), rows = sides(model.translator.size), count // steps
     path = None if out is None else output_file(out, PICTURE_SUFFIXES, [model, a, b], force)
     if path is not None and animates(path):
         check_size(path, width, rows * height, frames=2 * steps - 2)
     elif path is not None:
-        check_size(path, *sheet_size(steps, rows, model.framing.size))
+        check_size(path, *sheet_size(steps, rows, model.translator.size))
 
     start = model.translator.read(one_image(model, a, "A"))
     end = model.translator.read(one_image(model, b, "B"))

@@ -1,6 +1,7 @@
-"""Translate without PyTorch: python translate.py CONTENT STYLE OUT.png
+"""Translate without PyTorch: python translate.py CONTENT STYLE OUT.png [SIZE]
 
-It needs onnxruntime, NumPy and Pillow, and encoder.onnx and decoder.onnx in its own folder.
+It needs onnxruntime, NumPy and Pillow, and the .onnx files in its own folder. SIZE is the shorter
+side of the result, if there is a detail.onnx.
 """
 
 import io
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 
 def read(path: str, framing: dict[str, Any]) -> np.ndarray:
@@ -32,8 +33,8 @@ def read(path: str, framing: dict[str, Any]) -> np.ndarray:
         width, height = window["source"]
         alike = abs(picture.width * height - picture.height * width) < max(width, height)
         if alike and (current or picture.size == (width, height)):
-            picture, side = picture.resize((width, height)), window["side"]
-            left, top = (width - side) // 2, (height - side) // 2
+            side = round(window["side"] * picture.width / width)
+            left, top = (picture.width - side) // 2, (picture.height - side) // 2
             picture = picture.crop((left, top, left + side, top + side))
     if framing["fit"] == "crop":
         picture = ImageOps.fit(picture, size, Image.Resampling.LANCZOS)
@@ -43,20 +44,29 @@ def read(path: str, framing: dict[str, Any]) -> np.ndarray:
     return np.asarray(picture, np.float32).transpose(2, 0, 1) / 255
 
 
-def translate(content: str, style: str, out: str) -> None:
+def translate(content: str, style: str, out: str, size: str = "") -> None:
     encoder = onnxruntime.InferenceSession(Path(__file__).with_name("encoder.onnx"))
     decoder = onnxruntime.InferenceSession(Path(__file__).with_name("decoder.onnx"))
     framing = json.loads(encoder.get_modelmeta().custom_metadata_map["framing"])
     images = np.stack([read(content, framing), read(style, framing)])
     names = [output.name for output in encoder.get_outputs()]
-    codes = zip(names, encoder.run(None, {"images": images}), strict=True)
+    codes = list(zip(names, encoder.run(None, {"images": images}), strict=True))
     mixed = {name: code[:1] if name == "content" else code[1:] for name, code in codes}
-    (result,) = decoder.run(None, mixed)[0]
+    (result,) = drawn = decoder.run(None, mixed)[0]
+    if (detail := Path(__file__).with_name("detail.onnx")).exists():
+        sides = np.broadcast_to(framing["size"], 2)
+        sides = (sides * int(size or sides.min()) / sides.min()).round().astype(int)
+        inputs = {"content": images[:1], "style": images[1:], "drawn": drawn}
+        inputs["redrawn"] = decoder.run(None, {name: code[1:] for name, code in codes})[0]
+        inputs["photos"] = read(style, framing | {"size": sides})[None]
+        (moved,), (shortfall,) = onnxruntime.InferenceSession(detail).run(None, inputs)
+        result = moved if shortfall <= 1 else result
+    picture = Image.fromarray((255 * result.transpose(1, 2, 0)).round().astype(np.uint8))
+    notice = PngImagePlugin.PngInfo()
+    notice.add_text("Description", "Altered or drawn by unbraid")
     with Path(out).open("xb") as file:
-        Image.fromarray((255 * result.transpose(1, 2, 0)).round().astype(np.uint8)).save(
-            file, "PNG"
-        )
+        picture.save(file, "PNG", pnginfo=notice)
 
 
 if __name__ == "__main__":
-    translate(*sys.argv[1:]) if len(sys.argv) == 4 else sys.exit(__doc__)
+    translate(*sys.argv[1:]) if len(sys.argv) in (4, 5) else sys.exit(__doc__)

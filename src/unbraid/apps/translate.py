@@ -30,7 +30,7 @@ from unbraid.pictures.files import (
     save_animation,
     save_picture,
 )
-from unbraid.sizes import sides
+from unbraid.sizes import SizeLike, sides
 
 MOST_TRANSLATIONS, MOST_SAMPLES = 10_000_000, 10_000
 
@@ -68,7 +68,8 @@ class _Job:
 
     def key(self) -> str:
         """Equal for jobs that make the same pictures."""
-        options = self.only, float(self.strength), self.seed, self.styles.targets
+        drawing = type(self.model.translator).__name__, self.model.translator.size
+        options = self.only, float(self.strength), self.seed, self.styles.targets, drawing
         digest = hashlib.blake2b(ascii((self.model.checksum(), options)).encode(), digest_size=16)
         for images in filter(None, (self.contents, self.styles.images, self.styles.examples)):
             digest.update(ascii(images.names).encode() + images.hashes.tobytes())
@@ -111,6 +112,8 @@ def translate(
     average: bool = False,
     seed: int = 0,
     force: bool = False,
+    size: SizeLike | None = None,
+    detail: bool = True,
     find: bool = True,
     subject: int = 1,
 ) -> int:
@@ -119,7 +122,7 @@ def translate(
     `out` is a folder, a .gif or .webp animation or, for one picture, a .png or .jpg file. The
     same call resumes a folder that was interrupted. For tensors, see `model.translate`.
     """
-    model = as_model(model).finding(find, subject)
+    model = as_model(model).finding(find, subject).drawing(size, detail)
     inputs = [model, content, style]
     in_folder = is_folder(out, PICTURE_SUFFIXES)
     path = as_path(out) if in_folder else output_file(out, PICTURE_SUFFIXES, inputs, force)
@@ -196,7 +199,7 @@ def _write_file(path: Path, job: _Job) -> None:
             ".gif or .webp file."
         )
     abreast = len(job.styles) if len(job.contents) > 1 else 1
-    frames, (width, height) = len(job) // abreast, sides(job.model.framing.size)
+    frames, (width, height) = len(job) // abreast, sides(job.model.translator.size)
     check_size(path, abreast * width, height, frames)
     rows = (list(itertools.islice(images, abreast)) for _ in range(frames))
     save_animation((torch.cat(row, dim=2) for row in rows), path)

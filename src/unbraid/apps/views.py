@@ -17,6 +17,7 @@ from unbraid.model.translation import Encoded
 from unbraid.outputs import is_folder, make_folder, output_file, output_folder
 from unbraid.pictures.files import PICTURE_SUFFIXES, animates, save_animation, save_picture
 from unbraid.pictures.sheets import contact_sheet
+from unbraid.sizes import SizeLike
 
 _MOST_VIEWS, _COMPARED_SIDE = 256, 16
 
@@ -29,6 +30,8 @@ def views(
     canonical: bool = False,
     out: AnyPath | None = None,
     force: bool = False,
+    size: SizeLike | None = None,
+    detail: bool = True,
     find: bool = True,
     subject: int = 1,
 ) -> Tensor:
@@ -36,7 +39,7 @@ def views(
 
     `out` is a folder, a .gif or .webp animation, or a .png or .jpg sheet.
     """
-    model = as_model(model).finding(find, subject)
+    model = as_model(model).finding(find, subject).drawing(size, detail)
     photo = model.translator.read(one_image(model, image, "IMAGE"))
     contents = canonical_content(model) if canonical else view_contents(model, count)
     nearest = int(torch.cdist(photo.codes.content, contents).argmin())
@@ -48,7 +51,9 @@ def views(
 
 def in_poses(model: Model, photo: Encoded, contents: Tensor) -> Tensor:
     """One photo, drawn with each of these content codes."""
-    return model.translator.translate(Encoded(photo.codes.replace(content=contents)), photo)
+    return model.translator.translate(
+        Encoded(photo.codes.replace(content=contents).broadcast()), photo
+    )
 
 
 def canonical_content(model: Model) -> Tensor:
@@ -86,7 +91,7 @@ def view_contents(model: Model, count: int) -> Tensor:
 
 
 def _looks(model: Model, average: Codes, contents: Tensor) -> Tensor:
-    drawn = (in_poses(model, Encoded(average), part) for part in contents.split(64))
+    drawn = (model.decode(average.replace(content=part)) for part in contents.split(64))
     return torch.cat([F.adaptive_avg_pool2d(part, _COMPARED_SIDE).flatten(1) for part in drawn])
 
 

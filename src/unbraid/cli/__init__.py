@@ -15,6 +15,7 @@ from unbraid.cli.applications import explore, export, interpolate, search, views
 from unbraid.cli.cache import cache
 from unbraid.cli.evaluate import compare, evaluate
 from unbraid.cli.inference import crop, encode, grid, translate
+from unbraid.cli.photos import edit, repose
 from unbraid.cli.training import demo, inspect, train
 from unbraid.errors import UnbraidError
 from unbraid.flags import on_command_line
@@ -76,7 +77,7 @@ def _with_messages(command: Callable[..., None]) -> Callable[..., None]:
 
 _shape = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=shape.__doc__)
 for _command in (
-    *(demo, inspect, crop, train, translate, grid, encode, evaluate, compare),
+    *(demo, inspect, crop, train, repose, edit, translate, grid, encode, evaluate, compare),
     *(interpolate, search, views, explore, export, cache),
 ):
     app.command(cls=_Command)(_with_messages(_command))

@@ -31,14 +31,14 @@ def translate(
     only: Annotated[
         str | None, Option(metavar="style|label", help="Take this code alone; keep the others.")
     ] = None,
-    strength: Annotated[
-        float, Option(help="How far to go, from the content image as the model redraws it (0).")
-    ] = 1.0,
+    strength: Annotated[float, Option(help="How far to go, from the content image (0).")] = 1.0,
     average: Annotated[
         bool, Option("--average", help="Treat the style images as examples of one new class.")
     ] = False,
     seed: Annotated[int, Option(min=0, help="Decides which of a class's styles are used.")] = 0,
     force: o.Force = False,
+    size: o.ResultSize = None,
+    no_detail: o.NoDetail = False,
     no_find: o.NoFind = False,
     subject: o.Subject = 1,
     device: o.Device = "auto",
@@ -56,6 +56,8 @@ def translate(
         average=average,
         seed=seed,
         force=force,
+        size=size,
+        detail=not no_detail,
         find=not no_find,
         subject=subject,
     )
@@ -69,6 +71,8 @@ def grid(
     out: Annotated[Path, Option(metavar="FILE", help="A .png, .jpg, .webp or .gif.")],
     limit: Annotated[int, Option(min=1, max=100, help="The most columns, and rows.")] = 16,
     force: o.Force = False,
+    size: o.ResultSize = None,
+    no_detail: o.NoDetail = False,
     no_find: o.NoFind = False,
     subject: o.Subject = 1,
     device: o.Device = "auto",
@@ -81,6 +85,8 @@ def grid(
         limit=limit,
         out=out,
         force=force,
+        size=size,
+        detail=not no_detail,
         find=not no_find,
         subject=subject,
     )

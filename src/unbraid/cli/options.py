@@ -28,6 +28,12 @@ Poses = Annotated[
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Overwrite existing output files.")]
 NoFind = Annotated[bool, Option("--no-find", help="Take the pictures as they are framed.")]
+NoDetail = Annotated[
+    bool, Option("--no-detail", help="Draw from the codes alone, without the photo's own pixels.")
+]
+ResultSize = Annotated[
+    str | None, Option(metavar="PIXELS|WxH", help="Of each result. Default: the model's.")
+]
 Subject = Annotated[
     int,
     Option(metavar="N", min=1, help="Of several subjects in a picture, the Nth most prominent."),

@@ -19,7 +19,7 @@ from unbraid.data.decoding.levels import Extent, Samples, choose_range, guess_wh
 from unbraid.data.decoding.pillow import deep_samples, open_picture, raised_limit, with_end_marker
 from unbraid.data.decoding.tiff import read_tiff
 from unbraid.data.framing import Framing
-from unbraid.files import PNG_SIGNATURE
+from unbraid.files import ALTERED, PNG_SIGNATURE
 from unbraid.sizes import sides
 
 Original: TypeAlias = Path | io.BytesIO | Image.Image | NDArray[Any]
@@ -120,7 +120,8 @@ def is_signed(path: Path) -> bool:
 
 def _is_ours(image: Image.Image, in_exif: bool) -> bool:
     key, signature = PNG_SIGNATURE  # A GIF carries it as its comment.
-    if image.info.get(key) == signature or image.info.get("comment") == signature.encode():
+    comments = signature.encode(), ALTERED.encode()
+    if image.info.get(key) == signature or image.info.get("comment") in comments:
         return True
     has_exif = in_exif and "exif" in image.info
     return has_exif and image.getexif().get(ExifTags.Base.Software) == signature

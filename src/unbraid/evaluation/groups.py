@@ -14,6 +14,7 @@ from unbraid.evaluation.metrics.lpips import SMALLEST_SIDE
 from unbraid.evaluation.metrics.mirror import mirror
 from unbraid.evaluation.metrics.probes import probes
 from unbraid.evaluation.metrics.reconstruction import reconstruction_l1, reconstruction_lpips
+from unbraid.evaluation.metrics.same_object import same_object
 from unbraid.evaluation.metrics.sampling import has_classes
 from unbraid.evaluation.metrics.score import Findings
 from unbraid.evaluation.metrics.source_leakage import source_leakage
@@ -28,8 +29,11 @@ MetricName = Literal[
     "swap_consistency", "control", "mirror", "transfer", "transfer_l1", "transfer_lpips",
     "transfer_ratio", "probes", "label_from_content", "pose_from", "landmarks_from", "translation",
     "fid", "kid", "target_accuracy", "source_leakage", "diversity", "faces", "identity_similarity",
-    "expression_error", "yaw_error", "pitch_error", "roll_error",
+    "expression_error", "yaw_error", "pitch_error", "roll_error", "same_person", "yaw_left",
+    "mouth", "same_object",
 ]  # fmt: skip
+
+WITH_DETAIL = "detail_"
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Group:
     lacks: Callable[[EvaluationSet], str | None] = lambda eval_set: None
     """What the data would need, if it does not allow the group."""
     aliases: tuple[str, ...] = ()
+    with_detail: bool = False
+    """Whether it is measured a second time, with the detail stage."""
 
     def need(self, eval_set: EvaluationSet) -> str | None:
         if self.backbone == VGG16 and min(sides(eval_set.size)) < SMALLEST_SIDE:
@@ -76,10 +82,11 @@ GROUPS = (
     Group("reconstruction_lpips", reconstruction_lpips, VGG16, aliases=("reconstruction",)),
     Group("swaps", swap_scores, aliases=("swap_consistency", "control")),
     Group("mirror", mirror),
-    Group("transfer_l1", transfer_l1, None, _truth, ("transfer", "transfer_ratio")),
-    Group("transfer_lpips", transfer_lpips, VGG16, _truth, ("transfer",)),
+    Group("transfer_l1", transfer_l1, None, _truth, ("transfer", "transfer_ratio"), True),
+    Group("transfer_lpips", transfer_lpips, VGG16, _truth, ("transfer",), True),
     Group("probes", probes, aliases=("label_from_content", "pose_from", "landmarks_from")),
-    Group("fid", fidelity, INCEPTION, aliases=("translation", "kid")),
+    Group("fid", fidelity, INCEPTION, aliases=("translation", "kid"), with_detail=True),
+    Group("same_object", same_object, INCEPTION, with_detail=True),
     Group("target_accuracy", target_accuracy, DINOV2, _classes, ("translation",)),
     Group("source_leakage", source_leakage, DINOV2, _classes, ("translation",)),
     Group("diversity", diversity, VGG16, aliases=("translation",)),
@@ -88,7 +95,11 @@ GROUPS = (
         faces,
         DINOV2,
         _faces,
-        ("identity_similarity", "expression_error", "yaw_error", "pitch_error", "roll_error"),
+        (
+            *("identity_similarity", "same_person", "expression_error", "mouth"),
+            *("yaw_error", "yaw_left", "pitch_error", "roll_error"),
+        ),
+        with_detail=True,
     ),
 )
 
@@ -105,6 +116,7 @@ def choose_groups(names: Sequence[str] | str | None) -> list[Group]:
     chosen = []
     typed = names if isinstance(names, str) else ",".join(names)
     for name in typed.lower().replace("-", "_").replace(",", " ").split():
+        name = name.removeprefix(WITH_DETAIL)
         # A metric's name begins with that of its group, or with one of the aliases.
         starts = [start for start in known if f"{name}_".startswith((f"{start}_", f"{start}/"))]
         start = max(starts, key=len, default=None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,12 +11,14 @@ from unbraid.console import progress_bar
 from unbraid.data.sources.memory import DataLike
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.ground_truth import Source, open_face_models
-from unbraid.evaluation.groups import Group
+from unbraid.evaluation.groups import WITH_DETAIL, Group
 from unbraid.evaluation.metrics.evaluation_set import DEFAULT_SAMPLES, EvaluationSet, class_names
-from unbraid.evaluation.metrics.score import Findings, Unavailable
+from unbraid.evaluation.metrics.score import Findings, Score, Unavailable
 from unbraid.files import AnyPath
 from unbraid.model import Model
+from unbraid.model.detail import detailed
 from unbraid.model.folder import CONFIG
+from unbraid.model.translation import Translator
 from unbraid.nn.pretrained import require_weights
 from unbraid.storage import read_document
 
@@ -91,6 +93,8 @@ def measure(
                 if need := group.need(eval_set):
                     raise Unavailable(need)
                 found = group.measure(model, eval_set)
+                if group.with_detail and isinstance(model, Translator) and model.networks.detail:
+                    found.scores |= _with_detail(group.measure(detailed(model), eval_set))
             except Unavailable as missing:
                 found = Findings(skipped={group.name: str(missing)})
             whole.scores |= found.scores
@@ -99,6 +103,15 @@ def measure(
             whole.galleries += found.galleries
             bar.advance(task)
     return whole
+
+
+def _with_detail(found: Findings) -> dict[str, Score]:
+    """Without the floors, which are the same again."""
+    return {
+        WITH_DETAIL + name: replace(score, protocol=f"With the detail stage. {score.protocol}")
+        for name, score in found.scores.items()
+        if score.beside is None
+    }
 
 
 def require_scores(found: Findings) -> Findings:

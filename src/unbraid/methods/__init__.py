@@ -8,6 +8,7 @@ from unbraid.losses.bottlenecks import Capacity
 from unbraid.losses.reconstruction import ReconstructionSettings
 from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.base import METHODS, MethodSettings, method_named, method_of
+from unbraid.methods.detail import DetailSettings
 from unbraid.methods.dismo import DismoSettings, InstanceSettings
 from unbraid.methods.kin import KinSettings, KinshipSettings
 from unbraid.methods.latent import CodesSettings, SynthesisSettings

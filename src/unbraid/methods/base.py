@@ -14,6 +14,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.methods.stage import Stage
 from unbraid.nn.backbones import restoring
+from unbraid.nn.detail import Detail
 from unbraid.settings import Settings
 from unbraid.sizes import Size
 
@@ -62,6 +63,7 @@ class Method(Trainable, Generic[S]):
 
     def __init__(self, settings: S, size: Size) -> None:
         super().__init__()
+        self.detail: Detail | None = None
         self.settings = settings
         self.size = size
 

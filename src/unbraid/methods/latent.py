@@ -2,6 +2,7 @@
 
 `codes` fits a generator and free codes to the training images. `encoders` teaches encoders those
 codes. `synthesis` trains encoders and generator together, with a discriminator if there is one.
+`detail` learns to move a photo's own pixels.
 """
 
 import copy
@@ -21,6 +22,7 @@ from unbraid.data.imageset import ImageSet
 from unbraid.losses.reconstruction import ReconstructionLoss, ReconstructionSettings
 from unbraid.methods.adversary import AdversarialSettings, Adversary
 from unbraid.methods.base import Method, MethodSettings
+from unbraid.methods.detail import DetailSettings, DetailTraining
 from unbraid.methods.sampling import affordable_images, balanced
 from unbraid.methods.stage import (
     Batch,
@@ -33,10 +35,12 @@ from unbraid.methods.stage import (
     Update,
     moving_average,
 )
+from unbraid.nn.detail import Detail
 from unbraid.nn.encoders import Encoders, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.rows import exchanged, shared
 from unbraid.settings import Weight, Width, when
+from unbraid.sizes import Size
 
 
 class CodesSettings(StageSettings):
@@ -74,6 +78,7 @@ class LatentSettings(MethodSettings):
     encoders: StageSettings = StageSettings()
     synthesis: SynthesisSettings = SynthesisSettings()
     adversarial: AdversarialSettings = AdversarialSettings()
+    detail: DetailSettings = DetailSettings()
 
     def code_sizes(self) -> dict[str, int]:
         """The dimensions of each code that the method has."""
@@ -84,7 +89,7 @@ class LatentSettings(MethodSettings):
             "codes": self.codes.share,
             "encoders": self.encoders.share,
             "synthesis": self.synthesis.share,
-        }
+        } | ({"detail": self.detail.share} if self.detail.share else {})
 
     def pretrained(self) -> list[str]:
         return self.loss.pretrained() + self.adversarial.pretrained() + self.encoder.pretrained()
@@ -127,6 +132,12 @@ class LatentMethod(Method[S]):
     generator: nn.Module
     encoders: Encoders
 
+    def __init__(self, settings: S, size: Size) -> None:
+        super().__init__(settings, size)
+        if settings.detail.share:
+            with torch.random.fork_rng(devices=[]):  # The codes start the same with or without.
+                self.detail = Detail(settings.detail.pose_size, settings.detail.width, size)
+
     @abstractmethod
     def learned_codes(self, batch: Batch) -> Codes:
         """What latent optimisation has found for these images."""
@@ -141,11 +152,15 @@ class LatentMethod(Method[S]):
         super().prepare(data)
         settings = self.settings
         self.reconstruction = ReconstructionLoss(settings.loss)
+        self.detail_training = DetailTraining(settings.detail, data, self.needs_labels)
         self.adversary = None
         if settings.adversarial.weight and settings.synthesis.share:
             self.adversary = Adversary(settings.adversarial, data, settings.code_sizes())
         # Synthesis moves this copy, and `generator` follows it as a moving average.
         self.live_generator = copy.deepcopy(self.generator) if settings.synthesis.share else None
+
+    def detail_stages(self) -> list[Stage]:
+        return [] if self.detail is None else [self.detail_training.stage(self.detail)]
 
     def epoch(self, steps: Mapping[str, int]) -> NDArray[np.int64]:
         """As many images as `codes` has the steps to fit."""

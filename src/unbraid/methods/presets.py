@@ -5,6 +5,7 @@ from typing import Any
 
 from unbraid.losses.reconstruction import ReconstructionSettings
 from unbraid.methods.adversary import AdversarialSettings
+from unbraid.methods.detail import DetailSettings
 from unbraid.methods.latent import CodesSettings, LatentSettings, SynthesisSettings
 from unbraid.methods.stage import StageSettings
 from unbraid.nn.encoders import EncoderSettings
@@ -37,6 +38,7 @@ TINY = LatentSettings(
     codes=CodesSettings(batch_size=8),
     encoders=StageSettings(batch_size=8),
     synthesis=SynthesisSettings(batch_size=8),
+    detail=DetailSettings(share=0),
 )
 TINY_ADVERSARY = AdversarialSettings(kind="stylegan2", widths=(16, 8), r1_every=2)
 TINY_MAP = MapSettings(widths=TINY.generator.widths, channels=4)
@@ -60,6 +62,7 @@ PAPER = LatentSettings(
     codes=CodesSettings(momentum=0.5),
     encoders=StageSettings(rate=1e-4, final_share=0.1, momentum=0.5),
     synthesis=SynthesisSettings(rate=1e-4, encoder_rate=1e-4, momentum=0.5, code_weight=10),
+    detail=DetailSettings(share=0),
 )
 LORD_NETWORKS = LatentSettings(
     content_size=128,

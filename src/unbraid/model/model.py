@@ -24,12 +24,16 @@ from unbraid.errors import UnbraidError
 from unbraid.files import AnyPath, as_path, as_paths
 from unbraid.hardware import choose_device, place
 from unbraid.model.code_bank import CodeBank, as_one_class
+from unbraid.model.detail import DetailTranslator
 from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, read_model
 from unbraid.model.named_codes import NamedCodes
+from unbraid.model.puppet import check_strength, traits_named
+from unbraid.model.reposing import Photo, puppet_of, reposed
 from unbraid.model.saving import save_model
 from unbraid.model.source import reopen_data
 from unbraid.model.subject import FEATURES, SUBJECT, read_locator
 from unbraid.model.translation import Encoded, Translator
+from unbraid.sizes import SizeLike, area, in_proportion
 from unbraid.storage import checksum
 from unbraid.subject.finder import WORKING_SIDE, Subject
 from unbraid.subject.locator import Locator, check_rank
@@ -59,6 +63,7 @@ class Model:
         self.subject: int | None = 1
         """Which subject of a picture is used. None takes pictures as they are framed."""
         self.method, self.framing = self.config.method, self.config.framing
+        self.size = self.framing.size
         self.classes, self.seed, self.steps = (
             self.config.classes,
             self.config.seed,
@@ -74,7 +79,7 @@ class Model:
         return model
 
     def __repr__(self) -> str:
-        return f"Model({self.name!r}, method={self.method!r}, size={self.framing.size!r})"
+        return f"Model({self.name!r}, method={self.method!r}, size={self.size!r})"
 
     @property
     def device(self) -> torch.device:
@@ -133,6 +138,25 @@ class Model:
         other = copy.copy(self)
         other.subject = subject if find else None
         return other
+
+    def drawing(self, size: SizeLike | None = None, detail: bool = True) -> Self:
+        """The same model, but one whose translator uses the detail stage if there is one, and
+        which reads pictures as large as results of `size` need."""
+        other, plain = copy.copy(self), self.translator
+        wanted = self.size if size is None else in_proportion(size, self.size)
+        if area(wanted) > area(self.size):
+            other.framing = self.config.framing.model_copy(update={"size": wanted})
+        kind = DetailTranslator if detail and plain.networks.detail is not None else Translator
+        other.translator = kind(plain.networks, plain.device, self.classes, self.code_bank, wanted)
+        return other
+
+    def require_detail(self) -> DetailTranslator:
+        if not isinstance(translator := self.drawing().translator, DetailTranslator):
+            raise UnbraidError(
+                f"{self.name} has no detail stage, so it cannot keep a photo's own pixels. Train "
+                "a new kin, dismo, lord or overlord model with the preset small or base."
+            )
+        return translator
 
     def require_locator(self) -> Locator:
         if self.locator is None:
@@ -199,21 +223,24 @@ class Model:
         strength: float = 1.0,
         average: bool = False,
         seed: int = 0,
+        size: SizeLike | None = None,
+        detail: bool = True,
         find: bool = True,
         subject: int = 1,
     ) -> Tensor:
         """Keep the content of `content`, and take the rest from `style` or from the class `to`.
 
         Images or classes go pair by pair, and a single one is used with all on the other side.
-        `only` ("style" or "label") takes that code alone. `strength` is how far to go: 0 is the
-        model's redrawing of the content image. `average` treats the style images as examples of
-        one new class. `seed` decides which of a class's styles are used. For `find` and `subject`,
-        see `finding`.
+        `only` ("style" or "label") takes that code alone. `strength` is how far to go: 0 gives
+        the content image, or without detail the model's redrawing of it. `average` treats the style
+        images as examples of one new class. `seed` decides which of a class's styles are used.
+        `size` is that of the results, and `detail=False` draws them from the codes alone. For
+        `find` and `subject`, see `finding`.
         """
         if (style is None) == (to is None):
             raise UnbraidError("Give either a style image or a class to translate to.")
-        model = self.finding(find, subject)
-        own = self.translator.read(model.read(content))
+        model = self.finding(find, subject).drawing(size, detail)
+        own = model.translator.read(model.read(content))
         if style is None:
             names = self.translator.classes_named(to)
             names = names * len(own) if len(names) == 1 else names
@@ -221,12 +248,52 @@ class Model:
         elif average:
             target = Encoded(as_one_class(model.encode(style), len(own), seed))
         else:
-            target = self.translator.read(model.read(style))
-        return self.translator.translate(own, target, only=only, strength=strength)
+            target = model.translator.read(model.read(style))
+        return model.translator.translate(own, target, only=only, strength=strength)
 
-    def translate_all(self, content: ImagesLike, style: ImagesLike) -> Tensor:
+    def translate_all(
+        self,
+        content: ImagesLike,
+        style: ImagesLike,
+        *,
+        size: SizeLike | None = None,
+        detail: bool = True,
+    ) -> Tensor:
         """Every content in every style, as styles x contents x 3 x H x W."""
-        return self.translator.translate_all(self.read(content), self.read(style))
+        model = self.drawing(size, detail)
+        return model.translator.translate_all(model.read(content), model.read(style))
+
+    def repose(
+        self,
+        photo: Photo,
+        like: ImagesLike,
+        *,
+        also: Sequence[Photo] = (),
+        strength: float = 1.0,
+        find: bool = True,
+        subject: int = 1,
+    ) -> list[Image.Image]:
+        """The whole photo, with its subject in the pose of each picture or frame of `like`.
+
+        `also` are other photos of the subject, for the sides that `photo` does not show.
+        `strength` is how far to go. `unbraid.repose` writes a clip without holding its frames.
+        """
+        return reposed(self.finding(find, subject), photo, like, also, strength)
+
+    def edit(
+        self,
+        photo: Photo,
+        to: str | Sequence[str],
+        *,
+        strength: float = 1.0,
+        find: bool = True,
+        subject: int = 1,
+    ) -> Image.Image:
+        """The whole photo, with its subject given the classes or attributes `to`."""
+        check_strength(strength)
+        model, translator = self.finding(find, subject), self.require_detail()
+        traits = traits_named(translator, to)
+        return puppet_of(model, translator, photo).edited(traits, strength)
 
     def _codes_of_classes(self, names: list[str], seed: int) -> Codes:
         """A row for each name. Where a class comes again, it has another of its styles."""

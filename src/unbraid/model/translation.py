@@ -15,7 +15,8 @@ from unbraid.errors import UnbraidError, nearest_names
 from unbraid.methods.base import Method
 from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.model.module import ModelModule
-from unbraid.sizes import area, sides
+from unbraid.pictures.resizing import resized
+from unbraid.sizes import Size, area, sides
 
 _PIXELS_A_BATCH = 64 * 64 * 64
 
@@ -35,6 +36,13 @@ class Encoded:
         return Encoded(self.codes[rows], None if self.images is None else self.images[rows])
 
 
+def spelled(name: str, known: Sequence[str]) -> str | None:
+    """A name as `known` spells it: macOS stores an accent apart from its letter."""
+    composed = unicodedata.normalize("NFC", str(name))
+    alike = (other for other in known if unicodedata.normalize("NFC", other) == composed)
+    return name if name in known else next(alike, None)
+
+
 class Translator:
     """A method's networks, run in batches on their device, from and to the CPU.
 
@@ -47,10 +55,13 @@ class Translator:
         device: torch.device,
         classes: tuple[str, ...] = (),
         code_bank: CodeBank | None = None,
+        size: Size | None = None,
     ) -> None:
+        """`size` is that of translations, if not the networks' own."""
         self.networks, self.module = networks, ModelModule(networks).to(device)
         self.classes, self.code_bank = classes, code_bank
-        self.batch_size = max(1, _PIXELS_A_BATCH // area(networks.size))
+        self.size = size or networks.size
+        self.batch_size = max(1, _PIXELS_A_BATCH // max(area(networks.size), area(self.size) // 8))
 
     @property
     def device(self) -> torch.device:
@@ -62,7 +73,8 @@ class Translator:
 
     @torch.no_grad()
     def encode(self, images: Tensor) -> Codes:
-        batches = (part.to(self._weight()) for part in images.split(self.batch_size))
+        parts = (resized(part, self.networks.size) for part in images.split(self.batch_size))
+        batches = (part.to(self._weight()) for part in parts)
         codes = [self.module.encode(part).map(lambda code: code.cpu().float()) for part in batches]
         return Codes.concatenate(codes)
 
@@ -102,19 +114,14 @@ class Translator:
         return [self.class_named(name) for name in names]
 
     def class_named(self, name: str) -> str:
-        """The class as the model spells it: macOS stores an accent apart from its letter."""
         if not self.classes:
             raise UnbraidError(
                 f"This {self.networks.name} model was trained without classes. "
                 "Give a style image instead."
             )
-        if name in self.classes:
-            return name
-        composed = unicodedata.normalize("NFC", str(name))
-        for known in self.classes:
-            if unicodedata.normalize("NFC", known) == composed:
-                return known
-        nearest = nearest_names(composed, self.classes)
+        if (known := spelled(name, self.classes)) is not None:
+            return known
+        nearest = nearest_names(unicodedata.normalize("NFC", str(name)), self.classes)
         raise UnbraidError(f"There is no class '{name}'. The nearest are {nearest}.")
 
     def translate(
@@ -128,21 +135,33 @@ class Translator:
         """Keep `content`'s content, and move its other codes, or `only` one, to `style`'s."""
         content, style = self.read(content), self.read(style)
         common_length({"content": len(content), "style": len(style)}, "images")
-        return self.blend(content, style, self.shares(style.codes, only, strength))
+        shares = self.shares(style.codes, only, strength)
+        return self.blend(content, style, shares, keeps_start=only is not None)
 
     def translate_all(self, content: Tensor | Encoded, style: Tensor | Encoded) -> Tensor:
         """Every content in every style, as styles x contents x 3 x H x W."""
         content, style = self.read(content), self.read(style)
         return torch.stack([self.translate(content, style[[row]]) for row in range(len(style))])
 
-    def blend(self, start: Encoded, end: Encoded, shares: Mapping[str, float | Tensor]) -> Tensor:
+    def blend(
+        self,
+        start: Encoded,
+        end: Encoded,
+        shares: Mapping[str, float | Tensor],
+        keeps_start: bool = False,
+    ) -> Tensor:
         """Draw `start` with each named code moved that share of the way to `end`'s.
 
         A share is one number, or N x 1. Every translation, view and walk is drawn here.
+        `keeps_start` says that the subject is still `start`'s, which matters only for detail.
         """
+        return resized(self.decode(self.mixed(start, end, shares)), self.size)
+
+    @staticmethod
+    def mixed(start: Encoded, end: Encoded, shares: Mapping[str, float | Tensor]) -> Codes:
         own, other = start.codes.present(), end.codes.present()
         moved = {name: own[name].lerp(other[name], share) for name, share in shares.items()}
-        return self.decode(start.codes.replace(**moved).broadcast())
+        return start.codes.replace(**moved).broadcast()
 
     @staticmethod
     def shares(codes: Codes, only: str | None, strength: float) -> dict[str, float]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unbraid.data.imageset import to_bytes
 from unbraid.errors import UnbraidError
-from unbraid.files import PNG_SIGNATURE, atomic_write
+from unbraid.files import ALTERED, PNG_SIGNATURE, atomic_write
 
 
 class _Format(NamedTuple):
@@ -29,6 +29,7 @@ _FORMATS = {
 }
 PICTURE_SUFFIXES = tuple(_FORMATS)
 _FRAME_MILLISECONDS = 120
+_LARGE = 2 * 10**6
 
 
 def to_pil(image: Tensor) -> Image.Image:
@@ -62,9 +63,16 @@ def png_bytes(image: Tensor, **texts: str) -> bytes:
 
 def save_picture(image: Tensor, path: Path) -> None:
     """Write a 3 x H x W image."""
-    check_size(path, image.shape[2], image.shape[1])
+    save_photo(to_pil(image), path)
+
+
+def save_photo(photo: Image.Image, path: Path) -> None:
+    """Only its pixels are written: no place, date or camera of an original."""
+    check_size(path, *photo.size)
+    level = 1 if photo.width * photo.height > _LARGE else 6  # PNG is slow to write at its best.
+    photo.info = {}
     with atomic_write(path) as partial:
-        to_pil(image).save(partial, **_options(path.suffix))
+        photo.save(partial, compress_level=level, **_options(path.suffix))
 
 
 def save_animation(frames: Iterable[Tensor], path: Path) -> None:
@@ -86,14 +94,15 @@ def save_animation(frames: Iterable[Tensor], path: Path) -> None:
 def _options(suffix: str, **texts: str) -> dict[str, Any]:
     """Pillow's, with the signature by which a picture of ours is never taken for data."""
     info, exif = PngImagePlugin.PngInfo(), Image.Exif()
-    for key, text in (PNG_SIGNATURE, *texts.items()):
+    for key, text in (PNG_SIGNATURE, ("Description", ALTERED), *texts.items()):
         info.add_text(key, text)
     exif[ExifTags.Base.Software] = PNG_SIGNATURE[1]
+    exif[ExifTags.Base.ImageDescription] = ALTERED
     options: dict[str, dict[str, Any]] = {
         "PNG": {"pnginfo": info},
         "JPEG": {"exif": exif, "quality": 95, "subsampling": "4:4:4"},
         "WebP": {"exif": exif, "lossless": True},
-        "GIF": {"comment": PNG_SIGNATURE[1]},
+        "GIF": {"comment": ALTERED},
     }
     name = _FORMATS[suffix.lower()].name
     return {"format": name, **options[name]}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.utils import make_grid
 
+from unbraid.pictures.resizing import resized
 from unbraid.sizes import Size, sides
 
 _GAP = 2
@@ -31,8 +32,12 @@ def sheet_size(columns: int, rows: int, size: Size) -> tuple[int, int]:
 
 def swap_grid(model: Translates, content: Tensor, style: Tensor) -> Tensor:
     """Content images along the top, style images down the left, translations between."""
+    made = model.translate_all(content, style)
+    content, style = (
+        resized(images, (made.shape[4], made.shape[3])) for images in (content, style)
+    )
     top = torch.cat([torch.ones_like(content[:1]), content])
-    rows = torch.cat([style[:, None], model.translate_all(content, style)], dim=1)
+    rows = torch.cat([style[:, None], made], dim=1)
     sheet = contact_sheet(torch.cat([top, rows.flatten(0, 1)]), columns=len(top))
     below, beside = (slice(_GAP + side, 2 * _GAP + side) for side in content.shape[2:])
     sheet[:, below, :] = sheet[:, :, beside] = 0.4

@@ -18,7 +18,7 @@ from unbraid.data.boxes import Box
 from unbraid.data.cache import store
 from unbraid.data.cache.pack import Pack, in_parallel, pack_key
 from unbraid.data.crops import Crops, photos_in
-from unbraid.data.decode import Original, Photo, Unreadable, frame_box, read_photo
+from unbraid.data.decode import Original, Photo, Unreadable, frame, frame_box, read_photo
 from unbraid.data.framing import Framing
 from unbraid.data.imageset import to_float
 from unbraid.data.sources.files import File
@@ -120,6 +120,14 @@ class Locator:
         with progress_bar() as bar, closing(in_parallel(files, locate)) as results:
             tracked = bar.track(results, len(files), description="Finding subjects")
             return [result.result() for result in tracked]
+
+    def location(self, photo: Photo, framing: Framing, rank: int = 1) -> Location | None:
+        """Of one whole picture, as `crops` would decide it."""
+        if self.gate is not None and self._has_our_shape(photo.size):
+            image = to_float(torch.tensor(frame(photo, framing))[None])
+            if self.gate.passes(image, torch.tensor([photo.size == self.usual_size])):
+                return Location(None)
+        return self._location(photo, rank, frame_box(photo.size, framing))
 
     def _location(self, photo: Photo, rank: int, frame: Box | None) -> Location | None:
         if frame is not None and self._has_our_shape(photo.size):

@@ -90,7 +90,8 @@ class Schedule:
         elif self.fine_tunes:
             share *= min(max(total / _RETRAINING_STEPS, _FINE_TUNING_SHARE), 1)
         # The last stage made the model what it is. The others lead away from it at first.
-        is_last = stage == [name for name in steps if steps[name]][-1]
+        last = [name for name in steps if steps[name] and name != "detail"][-1]
+        is_last = stage in (last, "detail")  # That one stands by itself.
         networks = drift * (math.sqrt(share) if is_last else share**2)
         warm_up = _WARM_UP_STEPS / max(steps[stage], 2 * _WARM_UP_STEPS)
         return Easing(networks, tables, max(warm_up, Easing.warm_up))

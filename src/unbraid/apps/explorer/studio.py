@@ -55,7 +55,7 @@ class Studio:
     """The data's pictures are numbered from 0 upwards, and uploads from -1 downwards."""
 
     def __init__(self, model: Model, data: ImageSet | None) -> None:
-        self.model, self.data = model, data
+        self.model, self.data = model.drawing(), data
         self.uploads: OrderedDict[int, Picture] = OrderedDict()
         self.numbers, self.lock = itertools.count(-1, -1), threading.Lock()
         self.directions = {
@@ -112,7 +112,8 @@ class Studio:
             name: code + sum(next(deviations, 0) * step for step in self.directions[name])
             for name, code in picture.codes.present().items()
         }
-        return Encoded(picture.codes.replace(**codes), picture.images)
+        # Moved codes are no longer the picture's, so they draw alone.
+        return Encoded(picture.codes.replace(**codes), None if any(moves) else picture.images)
 
     def grid(self, contents: list[int], styles: list[int]) -> Tensor:
         content, style = (

@@ -77,7 +77,7 @@ _KINDS = (
         "video",
         rb".{4}ftyp|\x1aE\xdf\xa3|RIFF.{4}AVI ",
         "mp4 m4v mov mkv webm avi",
-        "is not read here; save its frames as images, with ffmpeg for one",
+        "is read only when it is named, or in a folder without pictures",
     ),
     _Kind("Parquet", rb"PAR1", "parquet pq", _AS_DATA),
     _Kind("a NumPy array", rb"\x93NUMPY", "npy npz", _AS_DATA),

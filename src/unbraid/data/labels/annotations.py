@@ -3,6 +3,9 @@
 import json
 import posixpath
 import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 from unbraid.data.labels.delimited import plain_name
@@ -11,6 +14,7 @@ from unbraid.data.labels.structure import LABEL_HEADERS, POSE_HEADERS
 from unbraid.data.labels.table_files import TableFiles, title_of
 from unbraid.data.labels.tables import Table, choose_columns
 from unbraid.data.sources.files import LABEL_KEYS, File
+from unbraid.data.traits import joined
 from unbraid.errors import UnbraidError
 
 Kind = Literal["label", "pose"]
@@ -18,6 +22,7 @@ Kind = Literal["label", "pose"]
 _KEYWORD = re.compile(r"auto|none|folders(:[1-9]\d{0,3})?")
 # As Hugging Face, Roboflow and StyleGAN write them.
 _OWN_TABLES = ("metadata.csv", "metadata.jsonl", "_classes.csv", "dataset.json")
+_YES, _NO = ("1", "1.0", "true", "yes", "y"), ("-1", "-1.0", "0", "0.0", "false", "no", "n")
 _FREE_TEXT = re.compile(r"text|txt|caption|prompt|description")
 _USUAL_COLUMNS = (*LABEL_HEADERS, *LABEL_KEYS, "finelabel", "clip")
 
@@ -39,17 +44,21 @@ def annotate(kind: Kind, text: str, tables: TableFiles) -> Annotation | None:
     if _KEYWORD.fullmatch(text):
         return None
     usual = POSE_HEADERS if kind == "pose" else LABEL_HEADERS
+
+    def from_tables(files: list[File], wanted: list[str], as_class: bool) -> Annotation:
+        return _from_tables(files, tables.read(files, wanted, usual), as_class)
+
     name, _, columns = text.rpartition(":")
     if files := tables.find(text):
         return _from_tables(files, tables.read(files, [], usual))
     if name and (files := tables.find(name)):
-        return _from_tables(files, tables.read(files, _listed(kind, columns), usual))
+        return _named(kind, columns, partial(from_tables, files))
     if is_pattern(text):
         return Annotation("the file names", read_pattern(text, kind, list(tables.splits)))
     if tables.listing.columns and (text in tables.listing.columns or "." not in text):
-        return _from_columns(tables, _listed(kind, text))
+        return _named(kind, text, partial(_from_columns, tables))
     if "." not in text and (files := _own_tables(tables)):
-        return _from_tables(files, tables.read(files, _listed(kind, text), usual))
+        return _named(kind, text, partial(from_tables, files))
     raise UnbraidError(
         f"--{kind}s {text}: no such table, here or inside the data. Give none, folders, "
         "folders:DEPTH (from 1), FILE, FILE:COLUMN, or a pattern of file names such as '{}_#.jpg'."
@@ -57,22 +66,42 @@ def annotate(kind: Kind, text: str, tables: TableFiles) -> Annotation | None:
 
 
 def as_values(table: Table) -> dict[str, str]:
-    return {image: _joined(row) for image, row in table.values.items()}
+    return {image: joined(row) for image, row in table.values.items()}
 
 
-def _listed(kind: Kind, columns: str) -> list[str]:
-    names = columns.split(",") if kind == "pose" else [columns]
-    return [name.strip() for name in names if name.strip()]
+def _listed(columns: str) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in columns.split(",") if name.strip()))
 
 
-def _joined(cells: tuple[str, ...]) -> str:
-    # Escaped, so that different cells never join into the same text.
-    return cells[0] if len(cells) == 1 else ",".join(cell.replace(",", r"\,") for cell in cells)
+def _named(kind: Kind, columns: str, read: Callable[[list[str], bool], Annotation]) -> Annotation:
+    """A comma parts columns, unless the one column of the labels has it in its name."""
+    if kind == "label" and "," in columns:
+        with suppress(UnbraidError):
+            return read([columns.strip()], False)
+    return read(_listed(columns), kind == "label")
 
 
-def _from_tables(files: list[File], table: Table) -> Annotation:
+def _as_class(columns: Sequence[str], rows: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    """Of several attributes, each value says which it is of, as in `Smiling,not_Male`."""
+    if len(columns) == 1:
+        return {image: row[0] for image, row in rows.items()}
+    words = []
+    for column, cells in zip(columns, zip(*rows.values(), strict=True), strict=False):
+        values = set(cells)
+        if all(value.lower() in _YES + _NO for value in values):
+            words.append({v: column if v.lower() in _YES else f"not_{column}" for v in values})
+        else:
+            words.append({value: f"{column}={value}" for value in values})
+    return {
+        image: joined([names[cell] for names, cell in zip(words, row, strict=True)])
+        for image, row in rows.items()
+    }
+
+
+def _from_tables(files: list[File], table: Table, as_class: bool = False) -> Annotation:
     title = title_of(files[0]) if len(files) == 1 else posixpath.basename(files[0].name)
-    values = as_values(table)
+    several = as_class and len(table.columns) > 1 and not table.one_hot
+    values = _as_class(table.columns, table.values) if several else as_values(table)
     if "list_attr_celeba" in title.lower():
         words = {"1": table.columns[0], "-1": f"not_{table.columns[0]}"}
         values = {image: words.get(value, value) for image, value in values.items()}
@@ -86,15 +115,15 @@ def _from_tables(files: list[File], table: Table) -> Annotation:
     return Annotation(f"the columns of {title}" if table.one_hot else source, values, tuple(notes))
 
 
-def _from_columns(tables: TableFiles, wanted: list[str]) -> Annotation:
+def _from_columns(tables: TableFiles, wanted: list[str], as_class: bool = False) -> Annotation:
     header = list(tables.listing.columns)
     chosen = choose_columns(header, list(range(len(header))), wanted, (), "The data")
     columns = [tables.listing.columns[header[column]] for column in chosen]
     rows = {image: tuple(column.get(image, "") for column in columns) for image in tables.splits}
-    return Annotation(
-        f"the column {','.join(header[column] for column in chosen)}",
-        {image: _joined(row) for image, row in rows.items() if all(row)},
-    )
+    rows = {image: row for image, row in rows.items() if all(row)}
+    names = [header[column] for column in chosen]
+    values = _as_class(names, rows) if as_class else {i: joined(row) for i, row in rows.items()}
+    return Annotation(f"the column {','.join(names)}", values)
 
 
 def _own_poses(tables: TableFiles) -> Annotation | None:

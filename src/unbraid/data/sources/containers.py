@@ -13,11 +13,13 @@ from typing import Any
 from unbraid.data.decode import IMAGE_SUFFIXES, Unreadable, is_signed
 from unbraid.data.sources.archives import TAR_SUFFIXES, list_archive
 from unbraid.data.sources.arrays import ARRAY_SUFFIXES, list_arrays
+from unbraid.data.sources.clips import list_clip
 from unbraid.data.sources.files import Content, LastOpened, Listing, is_clutter
 from unbraid.data.sources.parquet import PARQUET_SUFFIXES, list_parquet
+from unbraid.data.video import VIDEO_SUFFIXES
 from unbraid.errors import UnbraidError
 
-ROW_SUFFIXES = (*PARQUET_SUFFIXES, *ARRAY_SUFFIXES)
+ROW_SUFFIXES = (*PARQUET_SUFFIXES, *ARRAY_SUFFIXES, *VIDEO_SUFFIXES)
 CONTAINER_SUFFIXES = (*ROW_SUFFIXES, *TAR_SUFFIXES)
 
 # Beside more pictures than this, or as many as they hold, containers only copy or describe them.
@@ -37,12 +39,14 @@ def open_containers(listing: Listing, opened: LastOpened) -> Listing:
         return listing
     whole = Listing(skipped=list(listing.skipped))
     for file in listing.files:
-        if not file.name.lower().endswith(CONTAINER_SUFFIXES):
+        name = file.name.lower()
+        # A camera's folder has clips among its photos, and they are not what the user means.
+        if not name.endswith(CONTAINER_SUFFIXES) or (loose and name.endswith(VIDEO_SUFFIXES)):
             whole.files.append(file)
             continue
         path = Path(str(file.place))
         try:
-            with _container_faults(path):
+            with _container_faults(path, of_clip=name.endswith(VIDEO_SUFFIXES)):
                 inner = _list_container(path, opened)
         except Unreadable as fault:
             if listing.single:
@@ -69,6 +73,8 @@ def _inside(container: str, key: str) -> str:
 def _list_container(path: Path, opened: LastOpened) -> Listing:
     if path.name.lower().endswith(PARQUET_SUFFIXES):
         return list_parquet(path, opened)
+    if path.name.lower().endswith(VIDEO_SUFFIXES):
+        return list_clip(path, opened)
     if path.name.lower().endswith(ARRAY_SUFFIXES):
         return list_arrays(path, opened)
     listing = list_archive(path, opened)
@@ -82,12 +88,14 @@ def _read(path: Path, read: Any) -> Content:
 
 
 @contextmanager
-def _container_faults(path: Path) -> Iterator[None]:
+def _container_faults(path: Path, of_clip: bool = False) -> Iterator[None]:
     try:
         yield
     except (UnbraidError, MemoryError):
         raise
     except Exception as error:  # Each library has its own exceptions for damaged bytes.
+        if of_clip and isinstance(error, Unreadable):  # Like a damaged photo, it is passed over.
+            raise
         cause = str(error).partition("\n")[0]
         raise UnbraidError(
             f"Cannot read {path}: it is damaged or incomplete ({cause}). Fetch it again."

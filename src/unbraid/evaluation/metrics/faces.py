@@ -22,6 +22,8 @@ from unbraid.evaluation.metrics.score import Array, Findings, Score, bootstrap, 
 from unbraid.model.translation import Translator
 
 _GEOMETRY = "expression_error, yaw_error, pitch_error, roll_error"
+_SAME_PERSON = 0.6
+_INNER_LIPS = 62, 66
 _NO_FACES = "translations in which dlib finds a face"
 
 
@@ -63,6 +65,8 @@ def faces_of(
     findings.scores["faces_detected_real"] = share(source.found, units[0]).described(
         "The real content images instead.", beside="faces_detected"
     )
+    if models.knows_identity and eval_set.objects:
+        findings.scores |= _same_person(made, reference, eval_set, style)
     kept = made.found & source.found & reference.found
     if not kept.any():
         findings.skipped[f"identity_similarity, {_GEOMETRY}"] = _NO_FACES
@@ -73,6 +77,38 @@ def faces_of(
         findings.scores |= _identity("identity_similarity", descriptors, units, IDENTITY_FILE)
     findings.scores |= _geometry([made, source, reference], kept, units)
     return findings
+
+
+def _same_person(
+    made: Faces, reference: Faces, eval_set: EvaluationSet, style: Array
+) -> dict[str, Score]:
+    """Against another photo of the person, since the style image's own pixels may be reused."""
+    assert eval_set.face_models is not None
+    rng, people = eval_set.rng("same_person"), eval_set.units
+    choices = [np.flatnonzero((people == people[row]) & ~eval_set.near[row]) for row in style]
+    asked = np.flatnonzero([len(rows) > 0 for rows in choices] & reference.found)
+    if not len(asked):
+        return {}
+    others = np.array([rng.choice(choices[case]) for case in asked])
+    other = eval_set.face_models(eval_set.real(others), identify=True)
+    if not other.found.any():
+        return {}
+
+    def accepted(faces: Faces) -> Score:
+        distances = np.linalg.norm(faces.identities[asked] - other.identities, axis=1)
+        return share(distances[other.found] < _SAME_PERSON, people[style[asked[other.found]]])
+
+    return {
+        "same_person": accepted(made).described(
+            f"Share of translations whose descriptor is within {_SAME_PERSON} of that of another "
+            "photo of the reference's person. One with no face fails.",
+            "higher",
+            backbone=IDENTITY_FILE,
+        ),
+        "same_person_style_copy": accepted(reference).described(
+            "Answering with the reference image.", backbone=IDENTITY_FILE, beside="same_person"
+        ),
+    }
 
 
 def _identity(
@@ -114,4 +150,24 @@ def _geometry(found: list[Faces], kept: Array, units: tuple[Array, Array]) -> di
         scores[f"{name}_style_copy"] = mean(floor, *units).described(
             "Answering with the reference image.", backbone=LANDMARK_FILE, beside=name
         )
-    return scores
+    if errors["yaw_error"][1].any():
+        scores["yaw_left"] = bootstrap(errors["yaw_error"], units, np.divide).described(
+            "The mean yaw error over the reference's own. Doing nothing scores 1.",
+            "lower",
+            backbone=LANDMARK_FILE,
+        )
+    return scores | _mouth(made, source, units)
+
+
+def _mouth(made: Array, source: Array, units: tuple[Array, Array]) -> dict[str, Score]:
+    upper, lower = _INNER_LIPS
+    a, b = (np.linalg.norm(marks[:, upper] - marks[:, lower], axis=1) for marks in (made, source))
+    if min(a.std(), b.std()) < 1e-6:
+        return {}
+
+    def correlation(a: Array, b: Array, aa: Array, bb: Array, ab: Array) -> Array:
+        return (ab - a * b) / np.sqrt((aa - a * a) * (bb - b * b))
+
+    score = bootstrap([a, b, a * a, b * b, a * b], units, correlation, least=-1, most=1)
+    protocol = "Correlation of the gap between the lips with the content image's."
+    return {"mouth": score.described(protocol, "higher", backbone=LANDMARK_FILE)}

@@ -11,6 +11,7 @@ from unbraid.evaluation.metrics.score import Array, Score, bootstrap, share
 from unbraid.evaluation.metrics.swaps import kept_codes
 from unbraid.evaluation.verdict.features import coarse_l1, detail, outlines, resized
 from unbraid.evaluation.verdict.pairs import Partners, Questions
+from unbraid.model.detail import detailed
 from unbraid.model.translation import Encoded, Translator
 
 Scores = dict[str, Score]
@@ -57,9 +58,26 @@ def gather(model: Translator, tested: ImageSet, trained: ImageSet) -> Scores:
         relabelled = finite(model.translate(own, other, only="label"))
         scores |= _effect("label", relabelled - rebuilt, strangers - images, units)
     scores |= _consistency(model.read(restyled), own, other)
+    if model.networks.detail is not None:
+        scores |= _with_detail(model, own, other, reposed, units)
     if questions := partners.questions():
         scores |= _transfer(model, questions, strangers)
     return scores
+
+
+def _with_detail(
+    model: Translator, own: Encoded, other: Encoded, drawn: Tensor, units: Array
+) -> Scores:
+    """Copying the photo would keep its subject too, so its pose is scored beside that."""
+    assert own.images is not None and other.images is not None
+    made, images = finite(detailed(model).translate(other, own)), own.images
+    nearest = torch.cdist(resized(made, 8).flatten(1), resized(images, 8).flatten(1)).argmin(1)
+    before, after = (1 - (outlines(x) * outlines(other.images)).sum(1) for x in (images, made))
+    return {
+        "photo_used": share(l1(made, drawn) > 1e-4, units),
+        "photo_recognised": share(nearest.numpy() == np.arange(len(made)), units),
+        "photo_pose_left": ratio(after.numpy(), before.numpy(), units),
+    }
 
 
 def _mean(values: Tensor, units: Array) -> Score:

@@ -41,6 +41,11 @@ class Verdict:
                 f"{self.scores['reconstruction_l1'].value:.3f} (L1). At a coarse scale, that is "
                 f"{_with_interval(self.scores['error_ratio'])} times the tinted median image's."
             )
+        if "photo_used" in self.scores:
+            lines.append(
+                f"{self.scores['photo_used'].value:.0%} of translations are near enough in pose "
+                "to keep the photo's own pixels."
+            )
         return lines
 
     def to_dict(self) -> dict[str, Any]:

@@ -142,7 +142,8 @@ def _drawing_flaws(case: Case) -> list[str]:
         overfit = case["error_ratio_trained"] < 0.7 * case["error_ratio"]
         advice = _MORE_IMAGES if overfit else _LONGER
         reasons.append(f"Images are redrawn only roughly. {advice}")
-    if case["detail"] < 0.6:
+    # Where the photo supplies the detail, few users see the drawing.
+    if case["detail"] < 0.6 and not case.surely_above("photo_used", 0.5):
         reasons.append(
             "Translations are blurred. Train for longer: kin and overlord draw the sharpest."
         )

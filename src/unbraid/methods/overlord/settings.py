@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from unbraid.data.splits import classes_are_fine
 from unbraid.methods.adversary import AdversarialSettings
+from unbraid.methods.detail import DetailSettings
 from unbraid.methods.latent import CodesSettings, LatentSettings, SynthesisSettings
 from unbraid.methods.overlord.anchors import AnchorSettings
 from unbraid.methods.presets import BASE, PAPER, ROW_RATE, TINY, TINY_ADVERSARY, layered
@@ -69,6 +70,7 @@ class OverlordSettings(LatentSettings):
         code_weight=1,
     )
     adversarial: AdversarialSettings = AdversarialSettings(weight=0.12)
+    detail: DetailSettings = DetailSettings(share=2)
 
     @model_validator(mode="after")
     def _anchors_fit(self) -> "OverlordSettings":

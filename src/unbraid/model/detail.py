@@ -1,0 +1,194 @@
+"""Translations that keep a photo's own pixels, wherever those can show what the codes ask for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from unbraid.codes import Codes
+from unbraid.data.traits import attributes_of, traits_of
+from unbraid.model.translation import Encoded, Translator
+from unbraid.nn.detail import SIDE, Detail, Move
+from unbraid.nn.filters import blurred, local_contrast
+from unbraid.nn.flows import warp_photos
+from unbraid.pictures.resizing import resized
+
+_MOST_STRAIN = 0.85
+_DOUBT = 5.0
+_LEAST_ERROR = 0.02
+
+
+@dataclass(frozen=True)
+class Source:
+    """Photos that supply detail, row for row."""
+
+    images: Tensor
+    poses: Tensor
+    redrawn: Tensor
+    """What the generator makes of their own codes."""
+
+
+def shortfall(photo: Tensor, redrawn: Tensor, drawn: Tensor, move: Move) -> Tensor:
+    """Above 1, the pose is out of the photo's reach, and the codes' drawing must serve.
+
+    Either the flow would smear the subject, or the moved photo is much less like the drawing of
+    the new codes than the photo is like its own: then it shows another side of the subject.
+    """
+    images = [resized(one, SIDE) for one in (photo, redrawn, drawn)]
+    images.append(warp_photos(images[0], move.flow))
+    own, redrawn, drawn, moved = (
+        local_contrast(F.avg_pool2d(x, 2))[:, 0].flatten(1) for x in images
+    )
+    before, after = (1 - F.cosine_similarity(*pair) for pair in ((own, redrawn), (moved, drawn)))
+    # The worse the generator redraws the photo, the less its word counts.
+    allowed = _LEAST_ERROR + before + _DOUBT * before.square()
+    return torch.maximum(after / allowed, move.strain / _MOST_STRAIN)
+
+
+class DetailTranslator(Translator):
+    """Where a picture comes with its codes, it supplies the detail."""
+
+    @property
+    def detail(self) -> Detail:
+        assert self.networks.detail is not None
+        return self.networks.detail
+
+    @torch.no_grad()
+    def poses(self, images: Tensor) -> Tensor:
+        return self.detail.read(images.to(self._weight()))
+
+    def source(self, photos: Encoded) -> Source:
+        assert photos.images is not None
+        images = photos.images.to(self._weight())
+        return Source(images, self.poses(images), self.draw(photos.codes))
+
+    def draw(self, codes: Codes) -> Tensor:
+        return self.decode(codes).to(self._weight())
+
+    @cached_property
+    def attributes(self) -> list[dict[str, int]]:
+        """For each attribute that the stage has learned, where its traits are in a pose."""
+        slots = (
+            {trait: slot for trait in traits if (slot := self.detail.slot(trait)) is not None}
+            for traits in (attributes_of(self.classes) if self.classes else [])
+        )
+        return [traits for traits in slots if len(traits) > 1]
+
+    def with_traits(self, poses: Tensor, traits: tuple[str, ...]) -> Tensor:
+        marked = poses.clone()
+        for attribute in self.attributes:
+            for trait in attribute.keys() & traits:
+                marked[:, list(attribute.values())] = 0
+                marked[:, attribute[trait]] = 1
+        return self.detail.with_traits(poses, marked[:, self.detail.pose_size :])
+
+    @torch.no_grad()
+    def blend(
+        self,
+        start: Encoded,
+        end: Encoded,
+        shares: Mapping[str, float | Tensor],
+        keeps_start: bool = False,
+    ) -> Tensor:
+        codes = self.mixed(start, end, shares)
+        columns = {
+            name: torch.as_tensor(shares.get(name, 0.0)).float().expand(len(codes), 1)
+            for name in codes.present()
+        }
+        parts = []
+        for rows in torch.arange(len(codes)).split(self.batch_size):
+            first, last = start[rows % len(start)], end[rows % len(end)]
+            some = {name: column[rows].to(self._weight()) for name, column in columns.items()}
+            parts.append(self._blend(first, last, codes[rows], some, keeps_start))
+        return torch.cat(parts).cpu().float()
+
+    def _blend(
+        self, start: Encoded, end: Encoded, codes: Codes, shares: dict[str, Tensor], keeps: bool
+    ) -> Tensor:
+        drawn = self.draw(codes)
+        first, *others = (share for name, share in shares.items() if name != "content")
+        together = all(torch.equal(first, other) for other in others)
+        # Where a broad class is all that is swapped, the subject is the content picture's.
+        keeps = keeps or (codes.style is None and end.images is not None)
+        if together and not (self.attributes and keeps):
+            weights = [(start, 1 - first), (end, first)]
+        else:
+            weights = [(start, torch.ones_like(first))]
+        wanted = None
+        if start.images is not None and not shares["content"].any():
+            wanted = self.poses(start.images)
+        elif start.images is not None and end.images is not None:
+            wanted = self.poses(start.images).lerp(self.poses(end.images), shares["content"])
+        result = plain = resized(drawn, self.size)
+        for photos, weight in weights:
+            if photos.images is None or not weight.any():
+                continue
+            source = self.source(photos)
+            if len(weights) == 1:
+                made, short = self._restyled(source, photos, end, codes, shares, wanted)
+            else:
+                alone = drawn if (weight == 1).all() else self.draw(_posed(photos, codes))
+                made, short = self._moved(source, self.aim(source, wanted, alone), alone)
+            usable = (short <= 1) & (weight[:, 0] >= 0) & (weight[:, 0] <= 1)
+            result = result + (weight * usable[:, None])[..., None, None] * (made - plain)
+        return result.clamp(0, 1)
+
+    def aim(self, source: Source, wanted: Tensor | None, drawn: Tensor) -> Tensor:
+        """Where no picture shows the wanted pose, the step to it is read from two drawings."""
+        if wanted is None:
+            wanted = source.poses + self.poses(drawn) - self.poses(source.redrawn)
+        return self.detail.with_own(source.poses, wanted)
+
+    def _moved(self, source: Source, poses: Tensor, drawn: Tensor) -> tuple[Tensor, Tensor]:
+        move = self.detail.move(source.poses, poses)
+        made = self.detail(resized(source.images, self.size), move)
+        return made, shortfall(source.images, source.redrawn, drawn, move)
+
+    def _restyled(
+        self,
+        source: Source,
+        photos: Encoded,
+        end: Encoded,
+        codes: Codes,
+        shares: dict[str, Tensor],
+        wanted: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The photo with another class's traits, and in another style's colours."""
+        drawn, posed = self.draw(codes), _posed(photos, codes)
+        poses = self.aim(source, wanted, self.draw(posed))
+        if "label" in shares and self.attributes:
+            classes = self._nearest_classes(end.codes.present()["label"])
+            theirs = map(self.with_traits, poses.split(1), classes)
+            poses = poses.lerp(torch.cat(list(theirs)), shares["label"])
+        tint = torch.zeros_like(drawn)
+        if "style" in shares and shares["style"].any():
+            unstyled = self.draw(codes.replace(style=posed.present()["style"]))
+            tint = _softened(drawn - unstyled)
+        made, short = self._moved(source, poses, drawn - tint)
+        if "label" in shares and not self.attributes:  # Its class is who it is.
+            short = short.masked_fill(shares["label"][:, 0] != 0, torch.inf)
+        return made + F.interpolate(tint, made.shape[2:], mode="bicubic"), short
+
+    def _nearest_classes(self, labels: Tensor) -> list[tuple[str, ...]]:
+        assert self.code_bank is not None
+        kept = (self.code_bank.of_class(number) for number in range(len(self.classes)))
+        means = torch.stack([codes.present()["label"].mean(0) for codes in kept])
+        traits = traits_of(self.classes)
+        return [traits[number] for number in torch.cdist(labels, means).argmin(1)]
+
+
+def detailed(plain: Translator) -> DetailTranslator:
+    return DetailTranslator(plain.networks, plain.device, plain.classes, plain.code_bank)
+
+
+def _posed(photos: Encoded, codes: Codes) -> Codes:
+    return photos.codes.replace(content=codes.content)
+
+
+def _softened(change: Tensor) -> Tensor:
+    """Only its colours: a drawing's outlines are not quite the photo's, and would be ghosts."""
+    side = min(change.shape[2:]) // 16 * 2 + 1
+    return blurred(blurred(change, side), side)

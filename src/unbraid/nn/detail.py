@@ -1,0 +1,204 @@
+"""The detail stage's networks. docs/detail.md explains the design.
+
+A picture's *pose* is a few numbers that the stage reads by itself, followed by the share of each
+trait. The content code will not do: it holds a trace of everything that the generator draws.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unbraid.nn.filters import blurred, local_contrast, ramp
+from unbraid.nn.flows import from_halfway, strain, warp, warp_photos
+from unbraid.nn.layers import channels_last, he
+from unbraid.pictures.resizing import resized
+from unbraid.sizes import Size, area
+
+SIDE = 64
+"""Poses are read from a square of this side, whatever the model's size."""
+MOST_TRAITS = 32
+_CELLS, _HIDDEN = 16, 128
+_MOST_STRAIN = 0.52
+_ALIKE, _FAINTEST = 0.55, 2.5
+_KEPT, _PAINTED = 0.15, 0.28
+"""Where typical layouts differ by less than the one, the photo is kept; by the other, painted."""
+
+
+class Move(NamedTuple):
+    """What takes a picture from one pose to another. It holds at any size."""
+
+    flow: Tensor
+    mask: Tensor
+    """1 where no flow gives the new layout, as where a mouth opens."""
+    layout: Tensor
+    """The new pose's typical local contrast."""
+    strain: Tensor
+    """For each picture, the root mean square stretch on the subject that the whole way takes."""
+
+
+def weighted_strain(flow: Tensor, layout: Tensor) -> Tensor:
+    """Where all pictures of a pose agree, there is the subject, and a stretch shows most."""
+    weight = F.avg_pool2d(layout.square().sum(1, keepdim=True), SIDE // _CELLS)
+    weight = F.avg_pool2d(weight, 2, 1) + 1e-6
+    return (strain(flow) * weight).sum((1, 2, 3)) / weight.sum((1, 2, 3))
+
+
+def _perceptron(inputs: int, outputs: int, gain: float) -> nn.Module:
+    hidden = [nn.Linear(inputs, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU()]
+    return nn.Sequential(*hidden, he(nn.Linear(_HIDDEN, outputs), gain))
+
+
+def _convolution(inputs: int, outputs: int, halves: bool = False) -> nn.Module:
+    layer = nn.Conv2d(inputs, outputs, *((4, 2, 1) if halves else (3, 1, 1)))
+    return nn.Sequential(he(layer), nn.SiLU())
+
+
+class Painter(nn.Module):
+    """A U-net that fills a hole with the given layout, in the colours around it."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        widths = [width, 3 * width // 2, 2 * width]
+        self.down = nn.ModuleList(
+            _convolution(*pair, halves=True) for pair in pairwise([6, *widths])
+        )
+        self.middle = _convolution(widths[2], widths[2])
+        self.up = nn.ModuleList(
+            [_convolution(widths[2], widths[1]), _convolution(widths[1], width)]
+        )
+        self.last = nn.Sequential(
+            _convolution(width, width), he(nn.Conv2d(width, 12, 3, 1, 1), 0.1)
+        )
+
+    def forward(self, images: Tensor, mask: Tensor, layout: Tensor) -> Tensor:
+        hole = F.interpolate((4 * mask).clamp(max=1), images.shape[2:], mode="bilinear")
+        layout = F.interpolate(layout, images.shape[2:], mode="bilinear")
+        # A first guess from the surroundings, so that the network adds only the structure.
+        known, reach = 1 - hole, images.shape[2] // 8
+        sums = F.avg_pool2d(torch.cat([images * known, known + 1e-4], dim=1), reach)
+        sums = F.interpolate(sums + 0.02 * blurred(sums, 3), images.shape[2:], mode="bilinear")
+        filled = images.lerp(sums[:, :3] / sums[:, 3:], hole)
+        maps, skips = channels_last(torch.cat([4 * filled - 2, hole, 2 * layout], dim=1)), []
+        for layer in self.down:
+            maps = layer(maps)
+            skips.append(maps)
+        maps = self.middle(maps) + skips.pop()
+        for layer in self.up:
+            maps = F.interpolate(layer(maps), scale_factor=2) + skips.pop()
+        return filled + hole * F.pixel_shuffle(self.last(maps).float(), 2) / 2
+
+
+class Detail(nn.Module):
+    slots: Tensor
+    """For each trait a checksum of its name, or -1. Fine-tuning keeps a trait in its place."""
+    cosines: Tensor
+
+    def __init__(self, pose_size: int, width: int, size: Size) -> None:
+        super().__init__()
+        self.pose_size, inputs = pose_size, pose_size + MOST_TRAITS
+        self.side = SIDE if area(size) < 2 * SIDE**2 else 2 * SIDE
+        """That of the square in which the painter works."""
+        widths = (2, 16, 32, 48, 64)
+        self.reader = nn.Sequential(
+            *(_convolution(*pair, halves=True) for pair in pairwise(widths)),
+            nn.Flatten(),
+            he(nn.Linear(widths[-1] * (SIDE // 16) ** 2, _HIDDEN)),
+            nn.SiLU(),
+            he(nn.Linear(_HIDDEN, inputs), 0.3),
+        )
+        self.layouts = _perceptron(inputs, 2 * SIDE**2, 0.04)
+        self.flows = _perceptron(2 * inputs, 2 * _CELLS**2, 0)
+        self.painter = Painter(width)
+        self.offsets = he(nn.Linear(MOST_TRAITS, pose_size), 0)
+        """The mean of a pose's own numbers, given its traits: they may show a smile too."""
+        self.register_buffer("slots", torch.full((MOST_TRAITS,), -1))
+        # Flows are sums of cosines, the slow ones larger, so that they are learned coarse to fine.
+        waves = torch.arange(_CELLS)
+        cosines = torch.cos(math.pi * (waves[:, None] + 0.5) * waves / _CELLS) / (1 + waves / 2)
+        self.register_buffer("cosines", 0.12 * cosines, persistent=False)
+
+    def slot(self, trait: str) -> int | None:
+        """Where a trait is in a pose."""
+        slots, key = self.slots.tolist(), _key(trait)
+        return self.pose_size + slots.index(key) if key in slots else None
+
+    def learn(self, traits: Sequence[str]) -> None:
+        """Give a place to each new trait, while there are any."""
+        for trait in traits:
+            if self.slot(trait) is None and -1 in (slots := self.slots.tolist()):
+                self.slots[slots.index(-1)] = _key(trait)
+
+    def read(self, images: Tensor) -> Tensor:
+        """The poses of images of any size."""
+        own, logits = self.scores(local_contrast(resized(images, SIDE)))
+        return torch.cat([own, logits.sigmoid() * (self.slots >= 0)], dim=1)
+
+    def scores(self, contrast: Tensor) -> tuple[Tensor, Tensor]:
+        """The pose's own numbers, and the traits' logits."""
+        scores = self.reader(channels_last(contrast)).to(contrast.dtype)
+        return scores[:, : self.pose_size], scores[:, self.pose_size :]
+
+    def layout(self, poses: Tensor) -> Tensor:
+        """The mean local contrast of the pictures in each pose."""
+        return self.layouts(poses).to(poses.dtype).unflatten(1, (2, SIDE, SIDE))
+
+    def halfway(self, old: Tensor, new: Tensor) -> Tensor:
+        """The flow from `old` to half way. From `new` it is the negative, so equal poses move
+        nothing, and no part of the subject can grow both ways."""
+        waves = self.flows(torch.cat([old, new], dim=1)) - self.flows(torch.cat([new, old], dim=1))
+        waves = waves.unflatten(1, (2, _CELLS, _CELLS))
+        return (self.cosines @ waves @ self.cosines.T).to(old.dtype)
+
+    def move(self, old: Tensor, new: Tensor) -> Move:
+        """It stops short of `new` where the whole way would visibly stretch the subject."""
+        whole = weighted_strain(from_halfway(self.halfway(old, new)), self.layout(new)).sqrt()
+        new = old.lerp(new, _MOST_STRAIN / whole.clamp(min=_MOST_STRAIN)[:, None])
+        flow, layout = from_halfway(self.halfway(old, new)), self.layout(new)
+        unlike = unlikeness(self.layout(old), layout, flow)
+        return Move(flow, blurred(ramp(unlike, _KEPT, _PAINTED), 3), layout, whole)
+
+    def colours(self, photos: Tensor, move: Move) -> Tensor:
+        """What the painter draws under the mask."""
+        moved = warp_photos(resized(photos, self.side), move.flow)
+        return self.painter(moved, move.mask, move.layout).clamp(0, 1)
+
+    def with_traits(self, poses: Tensor, traits: Tensor) -> Tensor:
+        own, old = poses.tensor_split([self.pose_size], dim=1)
+        return torch.cat([own + self.offsets(traits) - self.offsets(old), traits], dim=1)
+
+    def with_own(self, poses: Tensor, others: Tensor) -> Tensor:
+        """The pose of `others`, with the traits of `poses`."""
+        own = torch.arange(poses.shape[1], device=poses.device) < self.pose_size
+        return torch.where(own, others, poses)
+
+    def forward(self, photos: Tensor, move: Move, small: Tensor | None = None) -> Tensor:
+        """Pictures of any size moved, with what no flow can give drawn in. `small` are the same
+        pictures at about the painter's size, if they are at hand."""
+        moved = warp_photos(photos, move.flow)
+        painted = self.colours(photos if small is None else small, move)
+        both = F.interpolate(torch.cat([painted, move.mask], 1), moved.shape[2:], mode="bicubic")
+        return moved.lerp(both[:, :3], both[:, 3:].clamp(0, 1)).clamp(0, 1)
+
+
+def unlikeness(old: Tensor, new: Tensor, flow: Tensor, alike: float = _ALIKE) -> Tensor:
+    """Around each place, how much the moved layout contradicts the new one.
+
+    It is 0 while their cosine is above `alike`: a fainter or narrower eye is still the photo's.
+    A pattern that is under 1 / `_FAINTEST` of the other has come or gone.
+    """
+    moved = warp(old, flow)
+    products = torch.stack([moved * moved, new * new, moved * new], dim=1).sum(2)
+    first, second, both = blurred(products, 7).split(1, dim=1)
+    crossed = (alike * (first * second).sqrt() - both).clamp(min=0).sqrt()
+    lone = torch.maximum(first, second).sqrt() - _FAINTEST * torch.minimum(first, second).sqrt()
+    return torch.maximum(crossed, lone)
+
+
+def _key(trait: str) -> int:
+    return zlib.crc32(trait.encode(errors="backslashreplace"))
