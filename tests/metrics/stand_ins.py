@@ -3,6 +3,7 @@
 import itertools
 import zlib
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -41,10 +42,14 @@ def chairs(first=0, count=6):
 class StandIn(Translator):
     """Translates as a model does, by an `encode` and a `decode` of its own."""
 
-    batch_size, classes = 32, ()
+    batch_size, classes, size = 32, (), SIZE
 
     def __init__(self):
         pass
+
+    @property
+    def networks(self):
+        return SimpleNamespace(size=self.size, detail=None)
 
 
 class Oracle(StandIn):

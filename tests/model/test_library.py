@@ -95,9 +95,9 @@ def test_every_picture_is_drawn_by_the_translator_with_its_style_photo(
     a, b = chairs / "chair_000/az000_el20.png", chairs / "chair_001/az060_el20.png"
     photo, blend, seen = as_images(b, model.framing), Translator.blend, []
 
-    def watched(self, start, end, shares):
+    def watched(self, start, end, shares, **options):
         seen.append(end.images is not None and torch.equal(end.images, photo))
-        return blend(self, start, end, shares)
+        return blend(self, start, end, shares, **options)
 
     monkeypatch.setattr(Translator, "blend", watched)
     for call in (

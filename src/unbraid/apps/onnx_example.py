@@ -33,7 +33,8 @@ def read(path: str, framing: dict[str, Any]) -> np.ndarray:
         width, height = window["source"]
         alike = abs(picture.width * height - picture.height * width) < max(width, height)
         if alike and (current or picture.size == (width, height)):
-            side = round(window["side"] * picture.width / width)
+            zoom = -(-max(size) // window["side"])
+            picture, side = picture.resize((zoom * width, zoom * height)), zoom * window["side"]
             left, top = (picture.width - side) // 2, (picture.height - side) // 2
             picture = picture.crop((left, top, left + side, top + side))
     if framing["fit"] == "crop":

@@ -17,7 +17,7 @@ from unbraid.nn.flows import warp_photos
 from unbraid.pictures.resizing import resized
 
 _MOST_STRAIN = 0.85
-_DOUBT = 5.0
+_FAITHFUL = 0.045
 _LEAST_ERROR = 0.02
 
 
@@ -44,7 +44,8 @@ def shortfall(photo: Tensor, redrawn: Tensor, drawn: Tensor, move: Move) -> Tens
     )
     before, after = (1 - F.cosine_similarity(*pair) for pair in ((own, redrawn), (moved, drawn)))
     # The worse the generator redraws the photo, the less its word counts.
-    allowed = _LEAST_ERROR + before + _DOUBT * before.square()
+    doubt = (images[0] - images[1]).abs().mean((1, 2, 3)) / _FAITHFUL
+    allowed = (before + _LEAST_ERROR) * (1 + doubt.square())
     return torch.maximum(after / allowed, move.strain / _MOST_STRAIN)
 
 

@@ -155,7 +155,8 @@ class Translator:
         A share is one number, or N x 1. Every translation, view and walk is drawn here.
         `keeps_start` says that the subject is still `start`'s, which matters only for detail.
         """
-        return resized(self.decode(self.mixed(start, end, shares)), self.size)
+        drawn = self.decode(self.mixed(start, end, shares))
+        return drawn if self.size == self.networks.size else resized(drawn, self.size)
 
     @staticmethod
     def mixed(start: Encoded, end: Encoded, shares: Mapping[str, float | Tensor]) -> Codes:

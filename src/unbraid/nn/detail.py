@@ -24,7 +24,7 @@ SIDE = 64
 """Poses are read from a square of this side, whatever the model's size."""
 MOST_TRAITS = 32
 _CELLS, _HIDDEN = 16, 128
-_MOST_STRAIN = 0.52
+_MOST_STRAIN = 0.45
 _ALIKE, _FAINTEST = 0.55, 2.5
 _KEPT, _PAINTED = 0.15, 0.28
 """Where typical layouts differ by less than the one, the photo is kept; by the other, painted."""

@@ -21,6 +21,10 @@ _PRECOMPUTED = 256
 def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
     """Whole numbers in proportion to the shares, with at least one for every share above 0."""
     steps = {name: int(share > 0) for name, share in shares.items()}
+    if "detail" in steps and total < sum(steps.values()):  # The codes can do without it.
+        return split_steps(total, {n: s for n, s in shares.items() if n != "detail"}) | {
+            "detail": 0
+        }
     spare, left = total - sum(steps.values()), sum(shares.values())
     if spare < 0:
         raise UnbraidError(
