@@ -17,7 +17,7 @@ from unbraid.subject.search import Matches
 from unbraid.subject.templates import Templates, Views, learn_templates, position_axes, without
 
 PHOTOS = 64
-_PATCHES, _LEAST_GAIN, _TRUSTED = 300, 0.07, 0.8
+_PATCHES, _LEAST_GAIN, _TRUSTED = 300, 0.04, 0.8
 _ASKED, _COMPARED, _PARTS_EACH = 24, 10, 10
 _PLACES, _ROUNDS, _WIDE = 36, 3, 2.0
 _EDGE, _DEVIATIONS, _MARGIN, _ROOM = 0.3, 5.0, 1.3, 1.12
