@@ -32,7 +32,7 @@ def badge_run(tmp_path_factory):
         for number in range(200)
     ]
     changes = ["detail.share=2", "detail.batch_size=8", "detail.width=12", "detail.pose_size=2"]
-    train(images, run, labels=["shut", "open"] * 100, steps=900, size=32, set=changes)
+    train(images, run, labels=["not_open", "open"] * 100, steps=900, size=32, set=changes)
     return run
 
 

@@ -101,7 +101,11 @@ def test_out_of_reach_another_photo_serves_or_else_the_generator(
 
 @pytest.mark.parametrize(
     ("to", "message"),
-    [("opne", "no class or attribute 'opne'"), (["open", "shut"], "cannot be both"), ([], "Give")],
+    [
+        ("opne", "no class or attribute 'opne'"),
+        (["open", "not_open"], "cannot be both"),
+        ([], "Give"),
+    ],
 )
 def test_a_wrong_attribute_is_named(model, photo, to, message, tmp_path):
     with pytest.raises(UnbraidError, match=message):
@@ -190,3 +194,13 @@ def test_several_attributes_make_classes_that_name_them(values, draw_badge, tmp_
     assert moved[moved >= translator.detail.pose_size].tolist() == sorted(
         translator.attributes[0].values()
     )
+
+
+def test_where_a_class_is_the_object_the_style_picture_supplies_it(draw_badge, tmp_path):
+    images = [draw_badge(n / 400, colour=(GREEN, BLUE)[n % 2], side=32) for n in range(24)]
+    changes = ["detail.share=1e-6", "detail.batch_size=2", "data.aside=0"]
+    made = train(images, tmp_path / "run", labels=["a", "b"] * 12, steps=200, set=changes)
+    green, blue = made.read(images[0]), made.read(images[1])
+    assert torch.allclose(made.translate(green, blue), blue, atol=0.02)
+    drawn = made.translate(green, to="b", only="label", detail=False)
+    assert torch.equal(made.translate(green, to="b", only="label"), drawn)

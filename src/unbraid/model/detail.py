@@ -17,7 +17,8 @@ from unbraid.nn.flows import warp_photos
 from unbraid.pictures.resizing import resized
 
 _MOST_STRAIN = 0.85
-_FAITHFUL = 0.045
+_FAITHFUL = 0.04
+_SAMPLES, _SLIGHT = 16, 0.35
 _LEAST_ERROR = 0.02
 
 
@@ -45,7 +46,7 @@ def shortfall(photo: Tensor, redrawn: Tensor, drawn: Tensor, move: Move) -> Tens
     before, after = (1 - F.cosine_similarity(*pair) for pair in ((own, redrawn), (moved, drawn)))
     # The worse the generator redraws the photo, the less its word counts.
     doubt = (images[0] - images[1]).abs().mean((1, 2, 3)) / _FAITHFUL
-    allowed = (before + _LEAST_ERROR) * (1 + doubt.square())
+    allowed = (before + _LEAST_ERROR) * (1 + doubt**3)
     return torch.maximum(after / allowed, move.strain / _MOST_STRAIN)
 
 
@@ -77,6 +78,24 @@ class DetailTranslator(Translator):
             for traits in (attributes_of(self.classes) if self.classes else [])
         )
         return [traits for traits in slots if len(traits) > 1]
+
+    @cached_property
+    def class_is_slight(self) -> bool:
+        """Whether a class is an attribute, such as a smile, rather than an object or a species."""
+        if not self.attributes or self.code_bank is None:
+            return False
+        if len(self.attributes) > 1 or any(name.startswith("not_") for name in self.classes):
+            return True
+        kept = [self.code_bank.of_class(number) for number in range(len(self.classes))]
+        turns = torch.arange(max(_SAMPLES // len(kept), 1))
+        own = Codes.concatenate([codes[turns % len(codes)] for codes in kept])
+        others = own.map(lambda code: code.roll(len(turns), 0))
+        drawn, relabelled = (
+            self.decode(own),
+            self.decode(own.replace(label=others.present()["label"])),
+        )
+        whole = (self.decode(others) - drawn).abs().mean()
+        return bool((relabelled - drawn).abs().mean() < _SLIGHT * whole)
 
     def with_traits(self, poses: Tensor, traits: tuple[str, ...]) -> Tensor:
         marked = poses.clone()
@@ -112,9 +131,9 @@ class DetailTranslator(Translator):
         drawn = self.draw(codes)
         first, *others = (share for name, share in shares.items() if name != "content")
         together = all(torch.equal(first, other) for other in others)
-        # Where a broad class is all that is swapped, the subject is the content picture's.
+        # Where a slight class is all that is swapped, the subject is the content picture's.
         keeps = keeps or (codes.style is None and end.images is not None)
-        if together and not (self.attributes and keeps):
+        if together and not (keeps and self.class_is_slight):
             weights = [(start, 1 - first), (end, first)]
         else:
             weights = [(start, torch.ones_like(first))]
@@ -160,7 +179,7 @@ class DetailTranslator(Translator):
         """The photo with another class's traits, and in another style's colours."""
         drawn, posed = self.draw(codes), _posed(photos, codes)
         poses = self.aim(source, wanted, self.draw(posed))
-        if "label" in shares and self.attributes:
+        if "label" in shares and self.class_is_slight:
             classes = self._nearest_classes(end.codes.present()["label"])
             theirs = map(self.with_traits, poses.split(1), classes)
             poses = poses.lerp(torch.cat(list(theirs)), shares["label"])
@@ -169,7 +188,7 @@ class DetailTranslator(Translator):
             unstyled = self.draw(codes.replace(style=posed.present()["style"]))
             tint = _softened(drawn - unstyled)
         made, short = self._moved(source, poses, drawn - tint)
-        if "label" in shares and not self.attributes:  # Its class is who it is.
+        if "label" in shares and not self.class_is_slight:  # Its class is who it is.
             short = short.masked_fill(shares["label"][:, 0] != 0, torch.inf)
         return made + F.interpolate(tint, made.shape[2:], mode="bicubic"), short
 
