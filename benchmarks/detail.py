@@ -67,7 +67,7 @@ def smiles(model: unbraid.Model, options: argparse.Namespace) -> None:
     """The classifier is a logistic regression on DINOv2 features of the training images."""
     crops: dict[str, list[torch.Tensor]] = {"neutral": [], "edited": [], "smiling": []}
     neutral, smiling = (
-        sorted((options.london / f"{k}_front").glob("*.jpg")) for k in ("neutral", "smiling")
+        sorted((options.london / f"{k}_front").glob("[0-9]*.jpg")) for k in ("neutral", "smiling")
     )
     for plain, true in zip(neutral, smiling, strict=True):
         box = model.find(plain).box

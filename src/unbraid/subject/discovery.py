@@ -17,7 +17,7 @@ from unbraid.subject.search import Matches
 from unbraid.subject.templates import Templates, Views, learn_templates, position_axes, without
 
 PHOTOS = 64
-_PATCHES, _LEAST_GAIN, _TRUSTED = 300, 0.04, 0.8
+_PATCHES, _LEAST_GAIN, _TRUSTED = 300, 0.07, 0.8
 _ASKED, _COMPARED, _PARTS_EACH = 24, 10, 10
 _PLACES, _ROUNDS, _WIDE = 36, 3, 2.0
 _EDGE, _DEVIATIONS, _MARGIN, _ROOM = 0.3, 5.0, 1.3, 1.12
@@ -25,15 +25,18 @@ _AS_RIGID = 0.95
 
 
 def first_boxes(
-    extract: PatchFeatures, pictures: Sequence[Image.Image], aspect: float
+    extract: PatchFeatures, pictures: Sequence[Image.Image], aspect: float, insist: bool = False
 ) -> list[Box] | None:
-    """Roughly where each picture shows their common subject, if they have one."""
+    """Roughly where each picture shows their common subject, if they have one.
+
+    Unrelated photos gain less than 0. To `insist` is to take anything above that.
+    """
     position = position_axes(extract)
     features = [whole_features(extract, picture, _PATCHES) for picture in pictures]
     features = [F.normalize(without(position, own), dim=-1) for own in features]
     asked = [_recurring_parts(number, features) for number in range(min(len(features), _ASKED))]
     gains, parts = (torch.cat(column) for column in zip(*asked, strict=True))
-    if gains.median() < _LEAST_GAIN:
+    if gains.median() < (0 if insist else _LEAST_GAIN):
         return None
     places = _places(features, parts, aspect)
     return [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]
