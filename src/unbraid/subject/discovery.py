@@ -25,18 +25,15 @@ _AS_RIGID = 0.95
 
 
 def first_boxes(
-    extract: PatchFeatures, pictures: Sequence[Image.Image], aspect: float, insist: bool = False
+    extract: PatchFeatures, pictures: Sequence[Image.Image], aspect: float
 ) -> list[Box] | None:
-    """Roughly where each picture shows their common subject, if they have one.
-
-    Unrelated photos gain less than 0. To `insist` is to take anything above that.
-    """
+    """Roughly where each picture shows their common subject, if they have one."""
     position = position_axes(extract)
     features = [whole_features(extract, picture, _PATCHES) for picture in pictures]
     features = [F.normalize(without(position, own), dim=-1) for own in features]
     asked = [_recurring_parts(number, features) for number in range(min(len(features), _ASKED))]
     gains, parts = (torch.cat(column) for column in zip(*asked, strict=True))
-    if gains.median() < (0 if insist else _LEAST_GAIN):
+    if gains.median() < _LEAST_GAIN:
         return None
     places = _places(features, parts, aspect)
     return [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]

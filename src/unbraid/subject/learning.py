@@ -110,7 +110,7 @@ def _of_photos(
 
     with closing(in_parallel(chosen, read)) as results:
         pictures = [result.result() for result in results]
-    boxes = first_boxes(extract, pictures, aspect_of(framing.size), insist)
+    boxes = first_boxes(extract, pictures, aspect_of(framing.size))
     if boxes is None and insist:
         raise UnbraidError(
             "These photos have no subject in common. Give those of one kind of thing."
