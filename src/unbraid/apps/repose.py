@@ -68,7 +68,7 @@ def repose(
     names, poses = poses_in(model, translator, like)
 
     def make(puppet: Puppet) -> Iterator[Image.Image]:
-        return (puppet.posed(puppet.pose.moved(puppet.pose, pose, strength)) for pose in poses)
+        return (puppet.towards(pose, strength) for pose in poses)
 
     endings = [f"__{stem}" for stem in distinct_stems(names)] if len(names) > 1 else [""]
     return _write(model, photo, also, make, endings, out, inputs, force)

@@ -45,6 +45,12 @@ class Box:
         across, down = across * self.width, down * self.height
         return self.x + cos * across - sin * down, self.y + sin * across + cos * down
 
+    def corners(self) -> tuple[Tensor, Tensor]:
+        """Their x and their y."""
+        return self.point(
+            torch.tensor([-0.5, -0.5, 0.5, 0.5]), torch.tensor([-0.5, 0.5, -0.5, 0.5])
+        )
+
     def grid(self, rows: int, columns: int, height: float, width: float) -> Tensor:
         """For `grid_sample`: the box in rows x columns cells, over a picture of that size."""
         x, y = self.point(*cell_centres(rows, columns))
@@ -70,7 +76,7 @@ def cell_centres(rows: int, columns: int) -> tuple[Tensor, Tensor]:
 
 def cut_out(picture: Image.Image, box: Box, width: int, height: int) -> Tensor:
     """The box of an RGB picture as 1 x 3 x height x width. Edge pixels fill what lies outside."""
-    x, y = box.point(torch.tensor([-0.5, -0.5, 0.5, 0.5]), torch.tensor([-0.5, 0.5, -0.5, 0.5]))
+    x, y = box.corners()
     (left, right), (top, bottom) = _inside(x, picture.width), _inside(y, picture.height)
     # Pillow brings the region to the right scale without aliasing. Upright and inside the picture,
     # its pixels are then those wanted; else sampling twice as finely keeps them sharp.

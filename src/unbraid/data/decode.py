@@ -19,6 +19,7 @@ from unbraid.data.decoding.levels import Extent, Samples, choose_range, guess_wh
 from unbraid.data.decoding.pillow import deep_samples, open_picture, raised_limit, with_end_marker
 from unbraid.data.decoding.tiff import read_tiff
 from unbraid.data.framing import Framing
+from unbraid.errors import UnbraidError
 from unbraid.files import ALTERED, PNG_SIGNATURE
 from unbraid.sizes import sides
 
@@ -71,6 +72,15 @@ def read_photo(
             return _from_file(source, framing, name, least_side)
         with source.open("rb") as stream:
             return _from_file(stream, framing, name or source.name, least_side)
+
+
+@contextmanager
+def faults_of(name: object) -> Iterator[None]:
+    """For one picture that the user named: its fault ends the command."""
+    try:
+        yield
+    except Unreadable as fault:
+        raise UnbraidError(f"Cannot use {name}: {fault}.") from None
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from torch import Tensor
 from unbraid.console import say
 from unbraid.data.cache.pack import pack_files
 from unbraid.data.crops import Cropper, cropped
-from unbraid.data.decode import Original, Unreadable, frame, read_photo
+from unbraid.data.decode import Original, Unreadable, faults_of, frame, read_photo
 from unbraid.data.framing import Framing
 from unbraid.data.imageset import ImageSet, to_float
 from unbraid.data.sources.containers import ROW_SUFFIXES
@@ -36,10 +36,8 @@ _SKIPS_NAMED = 10
 def as_images(images: ImagesLike, framing: Framing, cropper: Cropper | None = None) -> Tensor:
     """float N x 3 x H x W in [0, 1], on the CPU."""
     if isinstance(images, Image.Image):
-        try:
+        with faults_of("the PIL image"):
             return picture_as_image(images, "the PIL image", framing, cropper)
-        except Unreadable as fault:
-            raise UnbraidError(f"Cannot use the PIL image: {fault}.") from fault
     if isinstance(images, np.ndarray | Tensor):
         return _from_array(images, framing)
     if not isinstance(images, list | tuple) or not images:

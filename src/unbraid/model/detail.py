@@ -148,7 +148,7 @@ class DetailTranslator(Translator):
                 continue
             source = self.source(photos)
             if len(weights) == 1:
-                made, short = self._restyled(source, photos, end, codes, shares, wanted)
+                made, short = self._restyled(source, photos, end, codes, drawn, shares, wanted)
             else:
                 alone = drawn if (weight == 1).all() else self.draw(_posed(photos, codes))
                 made, short = self._moved(source, self.aim(source, wanted, alone), alone)
@@ -173,11 +173,12 @@ class DetailTranslator(Translator):
         photos: Encoded,
         end: Encoded,
         codes: Codes,
+        drawn: Tensor,
         shares: dict[str, Tensor],
         wanted: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         """The photo with another class's traits, and in another style's colours."""
-        drawn, posed = self.draw(codes), _posed(photos, codes)
+        posed = _posed(photos, codes)
         poses = self.aim(source, wanted, self.draw(posed))
         if "label" in shares and self.class_is_slight:
             classes = self._nearest_classes(end.codes.present()["label"])

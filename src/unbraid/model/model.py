@@ -17,7 +17,7 @@ from unbraid.codes import AppearanceName, Codes
 from unbraid.console import say
 from unbraid.data.crops import Cropper
 from unbraid.data.dataset import Dataset
-from unbraid.data.decode import Unreadable, read_photo
+from unbraid.data.decode import faults_of, read_photo
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import ImagesLike, as_images, open_any
 from unbraid.errors import UnbraidError
@@ -175,11 +175,9 @@ class Model:
     def find(self, picture: AnyPath | Image.Image, subject: int = 1) -> Subject | None:
         """A picture's subject, with its `.box`, `.score`, `.mask` and `.count`, or None."""
         check_rank(subject)
-        try:
+        with faults_of(picture):
             source = picture if isinstance(picture, Image.Image) else as_path(picture)
             photo = read_photo(source, self.framing, least_side=WORKING_SIDE)
-        except Unreadable as fault:
-            raise UnbraidError(f"Cannot use {picture}: {fault}.") from None
         return self.require_locator().subject(photo, subject)
 
     def read(self, images: ImagesLike) -> Tensor:

@@ -108,11 +108,17 @@ class Puppet:
             return self._with(move)
         drawn = self.translator.draw(self.codes.replace(content=pose.content))
         tries = [self._tried(source, pose, drawn) for source in self.sources[1:]]
-        if tries and (best := min(tries, key=lambda tried: tried[0]))[0] <= 1:
-            crop = self.crops[1 + [short for short, _ in tries].index(best[0])]
-            return self._replaced(self.translator.detail(crop, best[1]))
+        if tries:
+            (short, move), crop = min(
+                zip(tries, self.crops[1:], strict=True), key=lambda t: t[0][0]
+            )
+            if short <= 1:
+                return self._replaced(self.translator.detail(crop, move))
         self.drawn += 1
         return self._replaced(drawn)
+
+    def towards(self, pose: Pose, strength: float) -> Image.Image:
+        return self.posed(self.pose.moved(self.pose, pose, strength))
 
     def _tried(self, source: Source, pose: Pose, drawn: Tensor) -> tuple[float, Move]:
         wanted = self.translator.detail.with_own(source.poses, pose.detail)

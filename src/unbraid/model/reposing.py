@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -11,7 +11,7 @@ from PIL import Image
 
 from unbraid.console import say
 from unbraid.data.boxes import cut_out
-from unbraid.data.decode import Unreadable, frame_box, read_photo
+from unbraid.data.decode import Unreadable, faults_of, frame_box, read_photo
 from unbraid.data.inputs import ImagesLike
 from unbraid.data.sources.files import File
 from unbraid.data.video import Clip, is_clip
@@ -32,14 +32,6 @@ _TRACKED_SIDE = 480
 _LOOKS_A_SECOND = 3
 _STEADYING = 0.04
 """Seconds over which poses are averaged, against flicker."""
-
-
-@contextmanager
-def faults_of(name: object) -> Iterator[None]:
-    try:
-        yield
-    except Unreadable as fault:
-        raise UnbraidError(f"Cannot use {name}: {fault}.") from None
 
 
 def read_shot(model: "Model", file: File) -> Shot:
@@ -65,7 +57,7 @@ def motion(
     Where the subject is out of sight, the last pose is held.
     """
     first, steady, missing, count = None, start, 0, 0
-    share = min(1 / (1 + _STEADYING * float(clip.rate)), 1)
+    share = 1 / (1 + _STEADYING * float(clip.rate))
     for count, (seconds, shot) in enumerate(_shots(model, clip), 1):  # noqa: B007 (for the notice)
         if shot is None:
             missing += 1
@@ -150,7 +142,7 @@ def reposed(
         pictures = [picture for _, picture in animated(model, puppet, as_path(like), strength)[2]]
     else:
         poses = poses_in(model, translator, like)[1]
-        pictures = [puppet.posed(puppet.pose.moved(puppet.pose, pose, strength)) for pose in poses]
+        pictures = [puppet.towards(pose, strength) for pose in poses]
     say_drawn(puppet.drawn, len(pictures))
     return pictures
 

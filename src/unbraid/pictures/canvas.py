@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from unbraid.data.boxes import Box
-from unbraid.data.imageset import to_bytes, to_float
+from unbraid.data.imageset import to_float
+from unbraid.pictures.files import to_pil
 
 MARGIN = 1.8
 """A flow fades out within this many times the box, so that nothing tears at its edge."""
@@ -32,21 +33,16 @@ def changed(photo: Image.Image, box: Box, change: Change) -> Image.Image:
     """An RGB photo with the change made to its box."""
     result = photo.copy()
     result.info = {}
-    left, top, right, bottom = _bounds(box.grown(MARGIN), photo)
+    left, top, right, bottom = _around(*box.grown(MARGIN).corners(), 0, photo)
     rows = max(_PIXELS_A_STRIP // max(right - left, 1), 1)
     for start in range(top, bottom if right > left else top, rows):
         strip = (left, start, right, min(start + rows, bottom))
         pixels = _painted(_moved(photo, strip, box, change.flow), strip, box, change)
-        result.paste(Image.fromarray(to_bytes(pixels)[0].numpy()), strip)
+        result.paste(to_pil(pixels[0]), strip)
     return result
 
 
 _Strip = tuple[int, int, int, int]
-
-
-def _bounds(box: Box, photo: Image.Image) -> _Strip:
-    x, y = box.point(torch.tensor([-0.5, -0.5, 0.5, 0.5]), torch.tensor([-0.5, 0.5, -0.5, 0.5]))
-    return _around(x, y, 0, photo)
 
 
 def _around(x: Tensor, y: Tensor, border: int, photo: Image.Image) -> _Strip:
@@ -55,7 +51,7 @@ def _around(x: Tensor, y: Tensor, border: int, photo: Image.Image) -> _Strip:
     return left, top, min(right, photo.width), min(bottom, photo.height)
 
 
-def _in_box(strip: _Strip, box: Box, step: int = 1) -> Tensor:
+def _in_box(strip: _Strip, box: Box, step: int) -> Tensor:
     """The strip's cells of about `step` pixels, as a grid in which the box spans -1 to 1."""
     left, top, right, bottom = strip
     x = torch.linspace(left + 0.5, right - 0.5, math.ceil((right - left - 1) / step) + 1) - box.x

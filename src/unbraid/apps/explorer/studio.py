@@ -13,7 +13,7 @@ from torch import Tensor
 
 from unbraid.apps.search import directions
 from unbraid.codes import Codes
-from unbraid.data.decode import Unreadable
+from unbraid.data.decode import faults_of
 from unbraid.data.imageset import ImageSet
 from unbraid.data.inputs import picture_as_image
 from unbraid.errors import UnbraidError
@@ -76,10 +76,8 @@ class Studio:
         }
 
     def add(self, name: str, content: bytes) -> dict[str, Any]:
-        try:
+        with faults_of(name):
             image = picture_as_image(content, name, self.model.framing, self.model.cropper)
-        except Unreadable as fault:
-            raise UnbraidError(f"Cannot use {name}: {fault}.") from None
         picture = Picture(name, image, self.model.encode(image))
         with self.lock:
             number = next(self.numbers)
