@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from unbraid.nn.layers import channels_last
 from unbraid.nn.pretrained import RESNET18, load_weights
 from unbraid.nn.resnet import ResNet18
+from unbraid.nn.unfilled import Unfilled
 
 LAYOUT_CELLS = 3
 _RESTORING = ContextVar("restoring", default=False)
@@ -36,10 +37,11 @@ RESNET = Backbone(RESNET18, ResNet18)
 
 @contextmanager
 def restoring() -> Iterator[None]:
-    """For building a stored model, whose own file holds its backbones' weights."""
+    """For building a stored model, whose own file holds all weights, its backbones' too."""
     token = _RESTORING.set(True)
     try:
-        yield
+        with Unfilled():
+            yield
     finally:
         _RESTORING.reset(token)
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from torchvision.utils import make_grid
+from torch.nn import functional as F
 
 from unbraid.pictures.resizing import resized
 from unbraid.sizes import Size, sides
@@ -20,9 +20,11 @@ class Translates(Protocol):
 
 def contact_sheet(images: Tensor, columns: int) -> Tensor:
     """N x 3 x H x W images as one 3 x H x W picture, row by row, on white."""
-    if len(images) == 1:  # torchvision gives a single image no border.
-        return torch.nn.functional.pad(images[0], (_GAP,) * 4, value=1.0)
-    return make_grid(images, columns, padding=_GAP, pad_value=1.0)
+    columns = min(columns, len(images))
+    blanks = -len(images) % columns
+    cells = F.pad(images, (_GAP, 0, _GAP, 0, 0, 0, 0, blanks), value=1.0)
+    rows = [torch.cat(tuple(row), dim=2) for row in cells.split(columns)]
+    return F.pad(torch.cat(rows, dim=1), (0, _GAP, 0, _GAP), value=1.0)
 
 
 def sheet_size(columns: int, rows: int, size: Size) -> tuple[int, int]:
