@@ -12,6 +12,7 @@ from .apps.inspection import Inspection as Inspection
 from .apps.inspection import inspect as inspect
 from .apps.interpolate import interpolate as interpolate
 from .apps.notebook import show as show
+from .apps.push import push as push
 from .apps.repose import edit as edit
 from .apps.repose import repose as repose
 from .apps.search import Index as Index

@@ -19,7 +19,7 @@ Values = Iterable[Any]
 
 
 def load(path: AnyPath, device: str = "auto") -> Model:
-    """Load a run folder, or a model folder alone."""
+    """Load a run folder, a model folder, a .zip of either, or hf://USER/NAME[@REVISION]."""
     return Model.load(path, device)
 
 

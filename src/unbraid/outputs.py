@@ -26,7 +26,7 @@ from unbraid.files import (
     require_folder_name,
 )
 from unbraid.model import Model
-from unbraid.model.folder import CARD, CONFIG, WEIGHTS
+from unbraid.model.layout import CARD, CONFIG, WEIGHTS
 
 _RUN_SIGNS = (WEIGHTS, "checkpoint.safetensors", "metrics.jsonl", OUTPUT_MARKER)
 _RUN_SUFFIXES = (".json", ".jsonl", ".safetensors")
@@ -165,6 +165,8 @@ def _files_read(inputs: Iterable[object], suspects: set[_Identity]) -> Iterator[
 def _paths(given: object) -> Iterator[Path]:
     if isinstance(given, Model):
         yield from filter(_belongs_to_run, (given.run_folder or given.folder).rglob("*"))
+        if given.origin.unpacked:
+            yield given.origin.unpacked.archive
     elif isinstance(given, str | os.PathLike):
         for text in {os.fspath(given), os.fspath(given).rpartition(":")[0]} - {""}:
             yield Path(os.path.expanduser(text))  # noqa: PTH111 (never raises)

@@ -59,7 +59,7 @@ def test_a_saved_model_has_the_present_weights(model, images, tmp_path):
 def test_saving_replaces_nothing(trained, tmp_path):
     model = unbraid.load(shutil.copytree(trained("lord"), tmp_path / "run"))
     before = snapshot(tmp_path)
-    for place in (model.folder, model.run_folder, tmp_path / "model.zip"):
+    for place in (model.folder, model.run_folder, tmp_path / "model.tar"):
         with pytest.raises(UnbraidError):
             model.save(place)
     assert snapshot(tmp_path) == before

@@ -16,6 +16,7 @@ from unbraid.cli.cache import cache
 from unbraid.cli.evaluate import compare, evaluate
 from unbraid.cli.inference import crop, encode, grid, translate
 from unbraid.cli.photos import edit, repose
+from unbraid.cli.sharing import push
 from unbraid.cli.training import demo, inspect, train
 from unbraid.errors import UnbraidError
 from unbraid.flags import on_command_line
@@ -78,7 +79,7 @@ def _with_messages(command: Callable[..., None]) -> Callable[..., None]:
 _shape = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=shape.__doc__)
 for _command in (
     *(demo, inspect, crop, train, repose, edit, translate, grid, encode, evaluate, compare),
-    *(interpolate, search, views, explore, export, cache),
+    *(interpolate, search, views, explore, export, push, cache),
 ):
     app.command(cls=_Command)(_with_messages(_command))
 for _step in (shape.render, shape.train, shape.reconstruct, shape.evaluate):

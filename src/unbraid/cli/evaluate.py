@@ -92,7 +92,7 @@ def evaluate(
 
 
 def compare(
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Run or model folders.")],
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Folders, .zip or hf://.")],
     data: Annotated[Path | None, Option("--data", metavar="DATA", help=_DATA_HELP)] = None,
     labels: Labels = None,
     poses: Poses = None,

@@ -8,7 +8,9 @@ from typer import Argument, Option
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder of images, an archive, or a known data set.")
 ]
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A run folder, or its model folder.")]
+ModelPath = Annotated[
+    Path, Argument(metavar="MODEL", help="A run or model folder, a .zip, or hf://USER/NAME.")
+]
 Labels = Annotated[
     str | None,
     Option(

@@ -13,9 +13,12 @@ from unbraid.errors import UnbraidError
 from unbraid.methods import method_named
 from unbraid.methods.base import Method
 from unbraid.migrations import current_config
+from unbraid.model.archive import is_zip, zip_holds_model
+from unbraid.model.card import card
 from unbraid.model.code_bank import CodeBank
+from unbraid.model.hub import is_on_hub
+from unbraid.model.layout import CARD, CONFIG, MODEL_FOLDER, VERDICT, WEIGHTS
 from unbraid.settings import Settings, validate
-from unbraid.sizes import sides
 from unbraid.storage import (
     FORMAT_VERSION,
     check_version,
@@ -28,9 +31,6 @@ from unbraid.storage import (
     write_tensors,
     write_text,
 )
-
-CONFIG, WEIGHTS, MODEL_FOLDER = "config.json", "model.safetensors", "model"
-CARD, VERDICT = "README.md", "verdict.json"
 
 
 class ModelConfig(Settings):
@@ -54,6 +54,11 @@ class ModelConfig(Settings):
 
 
 def holds_model(path: Path) -> bool:
+    """Whether `path` names a model, where it might also name pictures."""
+    return is_on_hub(path) or (zip_holds_model(path) if is_zip(path) else _has_model_files(path))
+
+
+def _has_model_files(path: Path) -> bool:
     return any((path / name).exists() for name in (f"{MODEL_FOLDER}/{CONFIG}", WEIGHTS, CONFIG))
 
 
@@ -61,10 +66,13 @@ def find_model(path: Path) -> Path:
     """The model folder that `path` is or holds."""
     if (path / MODEL_FOLDER).is_dir():
         return path / MODEL_FOLDER
-    if holds_model(path):
+    if _has_model_files(path):
         return path
     cause = "holds no model" if path.exists() else "does not exist"
-    raise UnbraidError(f"{path} {cause}. Name the --out folder of `unbraid train`, or its model/.")
+    raise UnbraidError(
+        f"{path} {cause}. Name the --out folder of `unbraid train`, or its model/. A shared "
+        "model is a .zip or hf://USER/NAME."
+    )
 
 
 def write_model(
@@ -74,14 +82,14 @@ def write_model(
     write_tensors(
         folder / WEIGHTS, under("networks", networks) | under("kept", code_bank.tensors())
     )
-    write_text(folder / CARD, _card(config, ["This model is unfinished, and has not been judged."]))
+    write_text(folder / CARD, card(config, ["This model has not been judged."], {}))
     write_json(folder / CONFIG, config.model_dump(mode="json"))
 
 
 def write_verdict(
     folder: Path, config: ModelConfig, verdict: Mapping[str, Any], lines: Sequence[str]
 ) -> None:
-    write_text(folder / CARD, _card(config, lines))
+    write_text(folder / CARD, card(config, lines, verdict["scores"]))
     write_json(folder / VERDICT, verdict)
 
 
@@ -109,35 +117,3 @@ def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], CodeBank]:
         raise UnbraidError(f"{damaged}: it does not describe {WEIGHTS}. Restore both from a copy.")
     method = kind.restored(settings, config.framing.size, networks)
     return config, method, CodeBank.from_tensors(kept)
-
-
-def _card(config: ModelConfig, verdict: Sequence[str]) -> str:
-    width, height = sides(config.framing.size)
-    finds = "Yes, by DINOv2-small (Apache-2.0), which it holds" if config.find else "No"
-    judgement = "\n\n".join(line.strip() for line in verdict)
-    return f"""\
-# An unbraid model
-
-It was trained to separate the content of an image (pose, layout) from the rest.
-
-{judgement}
-
-| | |
-| --- | --- |
-| Method | {config.method}, preset {config.preset} |
-| Images | {width} x {height} pixels, fitted by {config.framing.fit} |
-| Finds its subject in a photo | {finds} |
-| Classes | {len(config.classes)}, named in `config.json` |
-| Training | {config.steps} of {config.planned_steps} steps, seed {config.seed} |
-| Data fingerprint | {config.data_fingerprint} |
-
-```python
-import unbraid
-
-model = unbraid.load("path/to/this/folder")
-images = model.translate(content="a.jpg", style="b.jpg")
-```
-
-It is meant for images like those it was trained on. It holds none of them, but it may draw close
-likenesses of some, so their licence and the consent of any people in them apply to it too.
-"""

@@ -25,11 +25,13 @@ from unbraid.files import AnyPath, as_path, as_paths
 from unbraid.hardware import choose_device, place
 from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.model.detail import DetailTranslator
-from unbraid.model.folder import CONFIG, MODEL_FOLDER, ModelConfig, find_model, read_model
+from unbraid.model.folder import ModelConfig, read_model
+from unbraid.model.layout import CONFIG, MODEL_FOLDER
 from unbraid.model.named_codes import NamedCodes
+from unbraid.model.origin import Origin
 from unbraid.model.puppet import check_strength, traits_named
 from unbraid.model.reposing import Photo, puppet_of, reposed
-from unbraid.model.saving import save_model
+from unbraid.model.saving import folder_for, save_model
 from unbraid.model.source import reopen_data
 from unbraid.model.subject import FEATURES, SUBJECT, read_locator
 from unbraid.model.translation import Encoded, Translator
@@ -57,6 +59,7 @@ class Model:
         in_run = folder.name == MODEL_FOLDER and (folder.parent / "metrics.jsonl").is_file()
         self.run_folder = folder.parent if in_run and (folder.parent / CONFIG).is_file() else None
         self.name = (self.run_folder or folder).name
+        self.origin = Origin(folder)
         self.locator = None
         if self.config.find:
             self.locator = read_locator(folder / SUBJECT, folder / FEATURES, device)
@@ -72,10 +75,13 @@ class Model:
 
     @staticmethod
     def load(path: AnyPath, device: str = "auto") -> "Model":
-        """Load a run folder or a model folder."""
-        model = Model(find_model(as_path(path)), choose_device(device))
-        if model.steps < model.config.planned_steps:
-            say(f"{path} is unfinished, at step {model.steps:,} of {model.config.planned_steps:,}.")
+        """Load a run folder, a model folder, a .zip of either, or hf://USER/NAME[@REVISION]."""
+        chosen, origin = choose_device(device), Origin.of(path)
+        with origin.named_in_errors():
+            model = Model(origin.folder, chosen)
+        model.origin, model.name = origin, origin.name or model.name
+        if model.steps < (planned := model.config.planned_steps):
+            say(f"{origin.title or path} is unfinished, at step {model.steps:,} of {planned:,}.")
         return model
 
     def __repr__(self) -> str:
@@ -90,13 +96,12 @@ class Model:
         place(self.module, choose_device(str(device)))
         return self
 
-    def save(self, folder: AnyPath) -> Path:
-        """Write the model, with the present weights of `module`, into a new or empty folder."""
-        path = as_path(folder)
-        save_model(
-            path, self.config, self.translator.networks, self.code_bank, self.locator, self.folder
-        )
-        return path
+    def save(self, path: AnyPath) -> Path:
+        """Write the model, with the present weights of `module`, as a new folder or a .zip."""
+        networks = self.translator.networks
+        with folder_for(as_path(path)) as folder:
+            save_model(folder, self.config, networks, self.code_bank, self.locator, self.folder)
+        return as_path(path)
 
     def checksum(self) -> int:
         """Changes with the weights, so that what was made with others is not used again."""

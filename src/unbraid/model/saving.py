@@ -1,19 +1,43 @@
-"""Writing a model that is in memory to a folder of its own."""
+"""Writing a model that is in memory to a folder or a .zip of its own."""
 
 import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from unbraid.errors import UnbraidError
-from unbraid.files import is_vacant, replace, require_folder_name
+from unbraid.files import atomic_write, is_vacant, replace, require_folder_name
 from unbraid.methods.base import Method
+from unbraid.model.archive import is_zip
 from unbraid.model.code_bank import CodeBank
-from unbraid.model.folder import CARD, CONFIG, VERDICT, ModelConfig, read_model, write_model
+from unbraid.model.folder import ModelConfig, read_model, write_model
+from unbraid.model.hub import is_on_hub
+from unbraid.model.layout import CARD, CONFIG, VERDICT
 from unbraid.model.subject import write_subject
 from unbraid.storage import FORMAT_VERSION, checksum
 from unbraid.subject.locator import Locator
 
 _CHANGED = "\nThe weights were changed after training. Any verdict here is from before that.\n"
+
+
+@contextmanager
+def folder_for(path: Path) -> Iterator[Path]:
+    """The folder to save into: `path` itself, or one that then becomes the .zip `path`."""
+    if is_on_hub(path):
+        raise UnbraidError("`save` writes to this machine. For the Hub, use `unbraid.push`.")
+    if not is_zip(path):
+        yield path
+        return
+    if path.exists():
+        raise UnbraidError(f"{path} already exists, and was left as it is. Name a new file.")
+    with tempfile.TemporaryDirectory(prefix="unbraid-") as scratch:
+        yield Path(scratch)
+        with atomic_write(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+            for file in sorted(Path(scratch).iterdir()):
+                archive.write(file, file.name)
 
 
 def save_model(

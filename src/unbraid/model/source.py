@@ -7,7 +7,7 @@ from unbraid.data.framing import Framing
 from unbraid.errors import UnbraidError
 from unbraid.migrations import current_config
 from unbraid.model.crops import recorded_cropper, recorded_locations
-from unbraid.model.folder import CONFIG
+from unbraid.model.layout import CONFIG
 from unbraid.settings import validate
 from unbraid.storage import read_document
 

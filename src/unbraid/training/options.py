@@ -17,6 +17,7 @@ from unbraid.evaluation.verdict import default_method
 from unbraid.methods import METHODS, method_named, method_of
 from unbraid.migrations import current_config
 from unbraid.model import Model
+from unbraid.model.origin import full_address
 from unbraid.settings import flatten, nest, validate
 from unbraid.storage import check_version, read_document
 from unbraid.training.alignment import Aligner
@@ -59,7 +60,7 @@ def gather(
         if key in options:
             options[key] = _absolute_table(str(options[key]))
     if "start_from" in options:
-        options["start_from"] = str(Path(str(options["start_from"])).expanduser().resolve())
+        options["start_from"] = full_address(str(options["start_from"]))
     return options
 
 
