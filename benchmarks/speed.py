@@ -30,6 +30,7 @@ import unbraid
 from unbraid.console import console
 from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.hardware import choose_device, keep_freed_memory, place, uses_bf16
+from unbraid.methods.stage import Stage
 from unbraid.training.batches import BatchBuffer, Order, choose
 from unbraid.training.model_run import build
 from unbraid.training.optimisers import RowAdam
@@ -37,21 +38,23 @@ from unbraid.training.options import gather, resolve
 from unbraid.training.stepper import EAGER_STEPS, Executor, Stepper
 
 CASES = ["lord/small", "dismo/small", "overlord/small", "lord/paper", "overlord/paper"]
-LARGEST_CPU_BATCH = {"small": 64, "base": 16, "paper": 16}
+LARGEST_CPU_BATCH = {"base": 16, "paper": 16}
+STEPS, R1_EVERY = 10**6, 16
 
 
 def pace(run: Callable[[int], object], device: torch.device, seconds: float) -> float:
     """Seconds a call, after those that warm up."""
-    wait = torch.get_device_module(device).synchronize
-    for step in range(1 if device.type == "cpu" else 16 * EAGER_STEPS + 2):
+    wait, on_cpu = torch.get_device_module(device).synchronize, device.type == "cpu"
+    for step in range(1 if on_cpu else R1_EVERY * EAGER_STEPS + 2):
         run(step)
     wait()
     start = time.perf_counter()
     for count in itertools.count(1):
         run(count)
-        if time.perf_counter() - start > seconds:
-            break
-    wait()
+        if on_cpu or count % R1_EVERY == 0:
+            wait()  # Or the host would queue far more work than the time allows.
+            if time.perf_counter() - start > seconds:
+                break
     return (time.perf_counter() - start) / count
 
 
@@ -61,70 +64,85 @@ def matrix_rate(device: torch.device, bf16: bool) -> float:
     return 2 * side**3 / min(pace(lambda _: matrix @ matrix, device, 0.3) for _ in range(4))
 
 
-def clocked(spent: Counter[str], owner: type, name: str) -> None:
-    """Add the host's time in a method to `spent`."""
-    original = getattr(owner, name)
+def clocked(spent: Counter[str], name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same function, but one that adds the host's time in it to `spent`."""
 
     def timed(*arguments: Any) -> Any:
         start = time.perf_counter()
-        result = original(*arguments)
+        result = function(*arguments)
         spent[name] += time.perf_counter() - start
         return result
 
-    setattr(owner, name, timed)
+    return timed
 
 
-def measure(case: str, fast: bool, data: Path, options: argparse.Namespace) -> dict[str, float]:
-    device, (name, preset) = choose_device(options.device), case.split("/")
-    given = gather({"method": name, "preset": preset, "size": 64}, None, options.set)
-    request, dataset = resolve(data, given, device)
-    images, method = dataset.train, build(request, dataset.train)
-    method = place(method, device) if fast else make_plain(method).to(device)
-    steps = dict.fromkeys(request.method_settings().shares(), 10**6)
-    stage = next(stage for stage in method.stages(steps, warm=False) if stage.name == "codes")
-    if device.type == "cpu":
-        stage = replace(stage, batch_size=min(stage.batch_size, LARGEST_CPU_BATCH[preset]))
-    found: dict[str, float] = {"batch": stage.batch_size}
+def codes_stage(method: Any) -> Stage:
+    stages = method.stages(dict.fromkeys(method.settings.shares(), STEPS), warm=False)
+    return next(stage for stage in stages if stage.name == "codes")
 
-    if fast:
+
+class Case:
+    """The `codes` stage of METHOD/PRESET. `fast` and `plain` give a function that takes a step."""
+
+    def __init__(self, case: str, data: Path, device: torch.device, settings: list[str]) -> None:
+        name, preset = case.split("/")
+        flags = {"method": name, "preset": preset, "size": 64, "find": False}
+        self.request, dataset = resolve(data, gather(flags, None, settings), device)
+        self.images, self.device = dataset.train, device
+        self.method = build(self.request, self.images)
+        self.batch_size = codes_stage(self.method).batch_size
+        if device.type == "cpu":
+            self.batch_size = min(self.batch_size, LARGEST_CPU_BATCH.get(preset, 64))
+
+    def fast(self) -> Callable[[int], object]:
         keep_freed_memory()
-        on, spent = Executor(device, request.runtime), Counter[str]()
-        stepper = Stepper(method, stage, images, 10**6, 0, on)
-        parts = [(BatchBuffer, "fill"), (BatchBuffer, "batch"), (RowAdam, "step"), (Stepper, "run")]
-        for owner, part in parts if device.type == "cpu" else ():  # A GPU's host only queues work.
-            clocked(spent, owner, part)
-        seconds = pace(stepper.run, device, options.seconds)
-        found["data"] = spent.total() / spent["run"] - 1 if spent else math.nan
-    else:
-        trainer, order = PlainTrainer(stage), Order(stage.epoch, stage.batch_size, 0)
-        buffer = BatchBuffer(images, stage, stage.batch_size, device)
+        stage = replace(codes_stage(place(self.method, self.device)), batch_size=self.batch_size)
+        on = Executor(self.device, self.request.runtime)
+        return Stepper(self.method, stage, self.images, STEPS, 0, on).run
+
+    def plain(self) -> Callable[[int], object]:
+        stage = codes_stage(make_plain(self.method).to(self.device))
+        trainer, order = PlainTrainer(stage), Order(stage.epoch, self.batch_size, 0)
+        buffer = BatchBuffer(self.images, stage, self.batch_size, self.device)
 
         def run(step: int) -> None:
             buffer.fill(*choose(stage, order[step], step), 0.5)
             batch = buffer.batch()
             trainer.run(step, replace(batch, images=batch.images.contiguous()))
 
-        seconds = pace(run, device, options.seconds)
+        return run
+
+    def operations(self) -> float:
+        """The arithmetic of a step's convolutions and matrix products, counted without doing it."""
+        stage, total = codes_stage(build(self.request, self.images).to("meta")), 0.0
+        batch = BatchBuffer(self.images, stage, self.batch_size, torch.device("meta")).batch()
+        for update in stage.updates:
+            with FlopCounterMode(display=False) as counter:
+                sum(update.loss(batch).values()).backward()
+            total += counter.get_total_flops() / update.every
+        return total
+
+
+def measure(name: str, fast: bool, data: Path, options: argparse.Namespace) -> dict[str, float]:
+    device, spent = choose_device(options.device), Counter[str]()
+    case = Case(name, data, device, options.set)
+    run = case.fast() if fast else case.plain()
+    if fast and device.type == "cpu":  # A GPU's host only queues work.
+        for owner, part in [(BatchBuffer, "fill"), (BatchBuffer, "batch"), (RowAdam, "step")]:
+            setattr(owner, part, clocked(spent, "data", getattr(owner, part)))
+        run = clocked(spent, "run", run)
+    seconds = pace(run, device, options.seconds)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
-    found["memory"] = (torch.cuda.max_memory_allocated() if device.type == "cuda" else peak) / 1e9
-    found["speed"] = stage.batch_size / seconds
+    found = {
+        "batch": case.batch_size,
+        "speed": case.batch_size / seconds,
+        "memory": (torch.cuda.max_memory_allocated() if device.type == "cuda" else peak) / 1e9,
+        "data": spent["data"] / spent["run"] if spent else math.nan,
+    }
     if fast:
-        found["share"] = operations(request, images, stage.batch_size) / seconds
-        found["share"] /= matrix_rate(device, on.bf16)
+        bf16 = uses_bf16(device, case.request.runtime.precision)
+        found["share"] = case.operations() / seconds / matrix_rate(device, bf16)
     return found
-
-
-def operations(request: Any, images: Any, batch_size: int) -> float:
-    """The arithmetic of a step's convolutions and matrix products, counted without doing it."""
-    method, total = build(request, images).to("meta"), 0.0
-    steps = dict.fromkeys(request.method_settings().shares(), 10**6)
-    stage = next(stage for stage in method.stages(steps, warm=False) if stage.name == "codes")
-    batch = BatchBuffer(images, stage, batch_size, torch.device("meta")).batch()
-    for update in stage.updates:
-        with FlopCounterMode(display=False) as counter:
-            sum(update.loss(batch).values()).backward()
-        total += counter.get_total_flops() / update.every
-    return total
 
 
 def inference(name: str, data: Path, options: argparse.Namespace) -> list[float]:
@@ -145,11 +163,19 @@ def inference(name: str, data: Path, options: argparse.Namespace) -> list[float]
     return [256 / pairs, 256 / one_style, 1000 * seconds(images[:1], images[1:2])]
 
 
+def forget_gpu_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+
+
+def hardware(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else processor()
+
+
 def alone(device: torch.device, function: Callable[..., Any], *arguments: Any) -> Any:
     if device.type == "cuda":  # Its peak memory can be reset, and a process takes long to start.
-        gc.collect()
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
+        forget_gpu_memory()
         return function(*arguments)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
@@ -164,7 +190,7 @@ def main() -> None:
     options = parser.parse_args()
     device = choose_device(options.device)
     bf16 = uses_bf16(device, gather({}, None, options.set).get("runtime.precision", "auto"))
-    print(torch.cuda.get_device_name(device) if device.type == "cuda" else processor())
+    print(hardware(device))
     print(f"Matrix product in {'bf16' if bf16 else 'fp32'}: ", end="")
     print(f"{alone(device, matrix_rate, device, bf16) / 1e9:,.0f} GFLOP/s\n")
     with tempfile.TemporaryDirectory() as folder:
