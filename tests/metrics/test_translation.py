@@ -43,7 +43,7 @@ class MeanColour(Features):
 
     def __init__(self):
         self.side, self.backbone, self.device, self._known = 16, "mean colour", "cpu", {}
-        self.network = lambda images: images.mean(dim=(2, 3))
+        self.network, self._batch_size = lambda images: images.mean(dim=(2, 3)), 16
 
 
 def make_bed(images, training=None, **options):

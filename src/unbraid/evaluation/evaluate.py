@@ -11,6 +11,7 @@ from unbraid.evaluation.groups import MetricName, choose_groups
 from unbraid.evaluation.measuring import Options, describe, measure, require_scores
 from unbraid.evaluation.metrics.evaluation_set import DEFAULT_SAMPLES, EvaluationSet, class_names
 from unbraid.evaluation.metrics.score import Gallery
+from unbraid.evaluation.precision import full_float32
 from unbraid.evaluation.report.result import report_paths
 from unbraid.evaluation.scores import Scores
 from unbraid.files import AnyPath, as_path
@@ -60,6 +61,7 @@ def evaluate(
     return scores
 
 
+@full_float32()
 def evaluate_all(models: Sequence[Model], options: Options) -> list[Scores]:
     """Score each model on one evaluation set, which the first one's run and framing decide."""
     groups = choose_groups(options.metrics)

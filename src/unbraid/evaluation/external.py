@@ -20,11 +20,13 @@ from unbraid.evaluation.measuring import Options, describe, measure, require_sco
 from unbraid.evaluation.metrics.diversity import TRANSLATIONS
 from unbraid.evaluation.metrics.external import EXTERNAL_METRICS, ExternalTranslations
 from unbraid.evaluation.metrics.score import Array
+from unbraid.evaluation.precision import full_float32
 from unbraid.evaluation.scores import Scores
 from unbraid.hardware import choose_device
 from unbraid.settings import validate
 
 
+@full_float32()
 def score_translations(table: Path, options: Options, device: str) -> Scores:
     data, train_data, poses = options.data, options.train_data, options.poses
     if data is None:

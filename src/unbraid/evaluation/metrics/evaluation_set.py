@@ -61,6 +61,8 @@ class EvaluationSet:
 
     def __post_init__(self) -> None:
         self.size = self.images.size
+        self.floors: dict[str, dict[str, Array]] = {}
+        """By metric, the errors of answers that need no model, once they are measured."""
         if self.objects is None or not has_classes(self.images):
             self.objects = self._looks_like_objects()
 

@@ -2,6 +2,7 @@
 
 from importlib.metadata import distribution
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from unbraid.nn.pretrained import IMAGENET_MEAN, IMAGENET_STD, VGG16, vgg16_laye
 
 LPIPS_BACKBONE = f"LPIPS 0.1 on timm/{VGG16}"
 SMALLEST_SIDE = 16
+LPIPS_BATCH = 8  # More images take longer each: the allocator no longer keeps their maps.
 _STAGE_ENDS = (4, 9, 16, 23, 30)
 
 
@@ -35,7 +37,8 @@ class Lpips:
         return torch.cat(parts, dim=1)
 
     def __call__(self, first: Tensor, second: Tensor) -> Array:
-        return between(self.embed(first), self.embed(second))
+        pairs = zip(first.split(LPIPS_BATCH), second.split(LPIPS_BATCH), strict=True)
+        return np.concatenate([between(*map(self.embed, pair)) for pair in pairs])
 
 
 def between(first: Tensor, second: Tensor) -> Array:

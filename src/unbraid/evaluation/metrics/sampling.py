@@ -15,9 +15,9 @@ from unbraid.model.translation import Encoded, Translator
 from unbraid.sizes import Size, area
 
 
-def batches(count: int, size: Size) -> Iterator[slice]:
-    """Slices of `count` images of `size`, each of about the same memory."""
-    step = int(np.clip(32 * 64**2 // area(size), 2, 32))
+def batches(count: int, size: Size, most: int = 32) -> Iterator[slice]:
+    """Slices of `count` images of `size`, each with about the memory of `most` at 64 px."""
+    step = int(np.clip(most * 64**2 // area(size), 2, most))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
@@ -72,8 +72,19 @@ def l1(first: Tensor, second: Tensor) -> Array:
 def median_image(images: ImageSet, rows: Array) -> Tensor:
     """The pixelwise median, 3 x H x W, of at most 255 evenly spaced rows."""
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 255)).astype(int)]
-    median = np.median(images.pixels(rows).numpy(), axis=0)
-    return torch.from_numpy(median).permute(2, 0, 1).float() / 255
+    pixels = images.pixels(rows).numpy()
+    lower, upper = (_ranked(pixels, rank) for rank in ((len(rows) - 1) // 2, len(rows) // 2))
+    return (lower + upper).permute(2, 0, 1) / 2 / 255
+
+
+def _ranked(pixels: Array, rank: int) -> Tensor:
+    """Row `rank` of at most 255 rows of bytes, were they sorted. Bisection is far quicker."""
+    found = np.zeros_like(pixels[0])
+    for bit in reversed(range(8)):
+        trial = found | 1 << bit
+        below = (pixels < trial).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        found = np.where(below <= rank, trial, found)
+    return torch.from_numpy(found).float()
 
 
 def finite(values: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.face_geometry import landmark_error
-from unbraid.evaluation.metrics.lpips import LPIPS_BACKBONE, between
+from unbraid.evaluation.metrics.lpips import LPIPS_BACKBONE, LPIPS_BATCH, between
 from unbraid.evaluation.metrics.sampling import batches, l1, median_image, translate
 from unbraid.evaluation.metrics.score import (
     Array,
@@ -72,7 +72,7 @@ def transfer_l1(model: Translator, eval_set: EvaluationSet) -> Findings:
 
 
 def transfer_l1_of(made: Answers, eval_set: EvaluationSet, cases: Cases) -> Findings:
-    errors = _errors(made, eval_set, cases, lambda images: images, l1)
+    errors = _errors("transfer_l1", made, eval_set, cases, lambda images: images, l1)
     findings = _findings("transfer_l1", "L1", errors, cases, None)
     copies = [errors["style_copy"], errors["content_copy"]]
 
@@ -102,7 +102,8 @@ def transfer_lpips(model: Translator, eval_set: EvaluationSet) -> Findings:
 
 def transfer_lpips_of(made: Answers, eval_set: EvaluationSet, cases: Cases) -> Findings:
     cases = cases.first(eval_set.samples // 2)
-    errors = _errors(made, eval_set, cases, eval_set.lpips.embed, between)
+    embed = eval_set.lpips.embed
+    errors = _errors("transfer_lpips", made, eval_set, cases, embed, between, LPIPS_BATCH)
     return _findings("transfer_lpips", "LPIPS", errors, cases, LPIPS_BACKBONE)
 
 
@@ -195,26 +196,33 @@ def _count(eval_set: EvaluationSet, possible: int) -> int:
 
 
 def _errors(
+    metric: str,
     made: Answers,
     eval_set: EvaluationSet,
     cases: Cases,
     embed: Callable[[Tensor], Tensor],
     distance: Callable[[Tensor, Tensor], Array],
+    most: int = 32,
 ) -> dict[str, Array]:
-    errors: dict[str, list[Array]] = {}
-    for part in batches(len(cases.truth), eval_set.size):
-        content, style = (cases.images.images(rows[part]) for rows in (cases.content, cases.style))
-        answers = {
-            "model": made(np.arange(part.start, part.stop)),
-            "style_copy": style,
-            "content_copy": content,
-        }
-        if cases.median is not None:
-            answers["median"] = torch.stack([cases.median(row) for row in cases.truth[part]])
+    """The model's and the floors'. All models meet the same cases, so they share the floors."""
+    answers = {"model": made} | ({} if metric in eval_set.floors else _floor_answers(cases))
+    parts: dict[str, list[Array]] = {name: [] for name in answers}
+    for part in batches(len(cases.truth), eval_set.size, most):
         truth = embed(cases.images.images(cases.truth[part]))
         for name, answer in answers.items():
-            errors.setdefault(name, []).append(distance(embed(answer), truth))
-    return {name: np.concatenate(parts) for name, parts in errors.items()}
+            parts[name].append(distance(embed(answer(np.arange(part.start, part.stop))), truth))
+    errors = {name: np.concatenate(values) for name, values in parts.items()}
+    return {"model": errors.pop("model")} | eval_set.floors.setdefault(metric, errors)
+
+
+def _floor_answers(cases: Cases) -> dict[str, Answers]:
+    answers: dict[str, Answers] = {
+        "style_copy": lambda some: cases.images.images(cases.style[some]),
+        "content_copy": lambda some: cases.images.images(cases.content[some]),
+    }
+    if (median := cases.median) is not None:
+        answers["median"] = lambda some: torch.stack([median(row) for row in cases.truth[some]])
+    return answers
 
 
 def _findings(

@@ -61,7 +61,7 @@ def gather(model: Translator, tested: ImageSet, trained: ImageSet) -> Scores:
     if model.networks.detail is not None:
         scores |= _with_detail(model, own, other, reposed, units)
     if questions := partners.questions():
-        scores |= _transfer(model, questions, strangers)
+        scores |= _transfer(model, questions, other)
     return scores
 
 
@@ -127,7 +127,7 @@ def _consistency(again: Encoded, content: Encoded, style: Encoded) -> Scores:
     return {f"swap_consistency_{name}": share(hits, pairs) for name, hits in kept.items()}
 
 
-def _transfer(model: Translator, questions: Questions, strangers: Tensor) -> Scores:
+def _transfer(model: Translator, questions: Questions, strangers: Encoded) -> Scores:
     content, truth, units = model.read(questions.content), questions.truth, questions.units
     error = coarse_l1(finite(model.translate(content, questions.style)), truth)
     if questions.pose_median is None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from unbraid.data.imageset import ImageSet
 from unbraid.evaluation.metrics.score import Score
+from unbraid.evaluation.precision import full_float32
 from unbraid.evaluation.verdict.evidence import NotFinite, Scores, gather
 from unbraid.evaluation.verdict.rules import Case, failures, flaws
 from unbraid.evaluation.verdict.suitability import (
@@ -65,6 +66,7 @@ def translator_of(model: Model | Translator) -> Translator:
     return model.translator if isinstance(model, Model) else model
 
 
+@full_float32()
 def judge(model: Model | Translator, unseen: ImageSet | None, trained: ImageSet) -> Verdict:
     """Grade a model on the images that it never saw. Without any, it is rough at best."""
     translator, count = translator_of(model), len(unseen or ())

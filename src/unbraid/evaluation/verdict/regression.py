@@ -7,6 +7,7 @@ import numpy as np
 from unbraid.data.imageset import ImageSet
 from unbraid.evaluation.metrics.sampling import even_sample, l1
 from unbraid.evaluation.metrics.score import Array
+from unbraid.evaluation.precision import full_float32
 from unbraid.evaluation.verdict.evidence import NotFinite, finite, ratio
 from unbraid.evaluation.verdict.grading import judge, translator_of
 from unbraid.evaluation.verdict.pairs import Partners
@@ -19,6 +20,7 @@ _IMAGES, _QUESTIONS = 128, 48
 _TOLERATED_RATIO, _TOLERATED_RISE = 1.03, 2e-4
 
 
+@full_float32()
 def is_worse(
     new: Model | Translator, old: Model | Translator, unseen: ImageSet | None, trained: ImageSet
 ) -> str | None:
