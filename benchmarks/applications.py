@@ -3,12 +3,7 @@
 python benchmarks/applications.py RUN
 """
 
-import statistics
 import sys
-import tempfile
-import time
-from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,15 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import unbraid
-from unbraid.apps.explorer.studio import Drawing, Studio
 from unbraid.apps.search import directions
 from unbraid.apps.views import view_contents
 from unbraid.data.imageset import ImageSet
 from unbraid.evaluation.metrics.features import Features
 from unbraid.nn.pretrained import DINOV2
-from unbraid.pictures.files import png_bytes, save_picture
 
-TOP, DEGREES, LARGE = 10, 15, 100_000
+TOP, DEGREES = 10, 15
 
 
 def azimuths(images: ImageSet) -> Tensor:
@@ -46,15 +39,6 @@ def precisions(points: Tensor, images: ImageSet) -> tuple[float, float, float]:
     return tuple(float(hits.float().mean()) for hits in (labels[near] == labels[:, None], *posed))
 
 
-def milliseconds(run: Callable[[], object]) -> float:
-    times = []
-    for _ in range(30):
-        start = time.perf_counter()
-        run()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times)
-
-
 def main() -> None:
     model = unbraid.load(sys.argv[1], "cpu")
     dataset = model.dataset()
@@ -72,18 +56,6 @@ def main() -> None:
 
     nearest = torch.cdist(view_contents(model, 12), codes.content).argmin(1)
     print(f"\nAzimuths of the held-out images nearest 12 views: {azimuths(held)[nearest].tolist()}")
-
-    with tempfile.TemporaryDirectory() as folder:
-        save_picture(held.images([0])[0], query := Path(folder) / "query.png")
-        index = unbraid.Index(model, folder)
-        index.codes, index.names = codes[torch.arange(LARGE) % len(codes)], index.names * LARGE
-        taken = milliseconds(lambda: index.search(query))
-        print(f"A query file among {LARGE:,} codes: {taken:.0f} ms")
-    studio = Studio(model, held)
-    moved = Drawing(a=studio.shown[0], b=studio.shown[1], content=0.5, moves=[1])
-    print(
-        f"Drawing a slider's picture: {milliseconds(lambda: png_bytes(studio.draw(moved))):.0f} ms"
-    )
 
 
 if __name__ == "__main__":
