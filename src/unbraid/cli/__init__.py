@@ -1,6 +1,8 @@
 """The command line. It imports PyTorch only inside a command, so that --help is quick."""
 
+import atexit
 import functools
+import gc
 import signal
 import sys
 from collections import Counter
@@ -88,6 +90,7 @@ app.add_typer(_shape, name="shape")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting PyTorch's objects at exit takes a quarter of a second.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A name that the terminal cannot show must not end the command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -18,6 +17,7 @@ from unbraid.model.card import card
 from unbraid.model.code_bank import CodeBank
 from unbraid.model.hub import is_on_hub
 from unbraid.model.layout import CARD, CONFIG, MODEL_FOLDER, VERDICT, WEIGHTS
+from unbraid.nn.unfilled import shapes_only
 from unbraid.settings import Settings, validate
 from unbraid.storage import (
     FORMAT_VERSION,
@@ -107,7 +107,7 @@ def read_model(folder: Path) -> tuple[ModelConfig, Method[Any], CodeBank]:
     settings = validate(kind.settings_type, config.settings, damaged)
     networks, kept = part("networks", tensors), part("kept", tensors)
     # Shapes are checked without memory first, so a config cannot ask for more than the file holds.
-    with torch.device("meta"):
+    with shapes_only():
         expected = kind(settings, config.framing.size).state_dict()
     if (
         not same_shapes(expected, networks)
