@@ -7,11 +7,15 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import pytest
+import yaml
 from PIL import Image
 
+import unbraid
 from unbraid.console import logger
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -68,6 +72,47 @@ def test_the_commands_for_uncropped_photos_run(uncropped, command, tmp_path, mon
         assert ended.exit_code == 0, (line, ended.stderr)
     for out, side in (("crops", 256), ("like-the-model", 64), ("like-the-example", 128)):
         assert Image.open(f"{out}/a/0.png").size == (side, side)
+
+
+@pytest.fixture
+def task_inputs(chairs, tmp_path, monkeypatch):
+    """A working directory with every file that the task pages ask the reader for."""
+    import av
+
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(chairs, "photos")
+    for animal, chair in (("cat", "chair_000"), ("dog", "chair_001")):
+        shutil.copytree(chairs / chair, f"animals/{animal}")
+    photos = sorted(Path("photos").glob("*/*.png"))
+    for name, photo in zip(("me", "pose", "cat", "dog"), photos[::7], strict=False):
+        Image.open(photo).convert("RGB").save(f"{name}.jpg")
+    mouths = zip(photos, cycle(["smiling", "serious"]))
+    rows = (f"{photo.as_posix()},{mouth}\n" for photo, mouth in mouths)
+    Path("attributes.csv").write_text("file,mouth\n" + "".join(rows))
+    with av.open("moving.mp4", "w") as clip:
+        stream = clip.add_stream("libx264", 12, width=32, height=32)
+        for photo in photos[:3]:
+            clip.mux(stream.encode(av.VideoFrame.from_image(Image.open(photo))))
+        clip.mux(stream.encode())
+
+
+@pytest.mark.parametrize("page", sorted((ROOT / "docs/tasks").glob("*.md")), ids=lambda p: p.stem)
+def test_a_task_page_runs(page, task_inputs, command):
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    # Unlike the default preset, tiny has no detail stage of its own accord.
+    detail = "" if "detail.share=0" in lines else " --set detail.share=1"
+    for line in lines.replace("--minutes 10", f"--steps 12 --preset tiny{detail}").splitlines():
+        ended = command(*shlex.split(line)[1:])
+        assert ended.exit_code == 0, (line, ended.stderr)
+    promised = re.findall(r"--(?:out|report|csv) (\S+)", lines)
+    assert promised and all(Path(name).exists() for name in promised)
+
+
+def test_the_citation_is_of_this_release_and_its_papers_are_in_the_docs():
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text())
+    assert citation["version"] == unbraid.__version__
+    page = (ROOT / "docs" / "citing.md").read_text()
+    assert all(paper["title"] in page for paper in citation["references"])
 
 
 def test_the_example_method_trains_and_is_scored(chairs, tmp_path):
