@@ -31,8 +31,11 @@ def explore(
     except (OSError, OverflowError) as error:
         raise UnbraidError(f"Cannot use port {port} ({error}). Choose another --port.") from error
     with listener:
+        # asyncio leaves this off for a socket that it is given, and small answers then wait 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         images = None if data is None else model.open(data)
-        app = build_app(Studio(model, images))
+        app = build_app(Studio(model, images), closing=lambda: server.should_exit)
         print(f"Open http://127.0.0.1:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
         config = uvicorn.Config(app, log_level="warning", server_header=False, proxy_headers=False)
-        uvicorn.Server(config).run([listener])
+        server: uvicorn.Server = uvicorn.Server(config)
+        server.run([listener])

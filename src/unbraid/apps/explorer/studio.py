@@ -1,143 +1,106 @@
-"""What the explorer can draw. It knows nothing of HTTP."""
+"""Swaps, the codes' main directions, and the map. It knows nothing of HTTP."""
 
-import itertools
 import math
-import threading
-from collections import OrderedDict
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal
 
-import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
+from unbraid.apps.explorer.library import Library
 from unbraid.apps.search import directions
 from unbraid.codes import Codes
-from unbraid.data.decode import faults_of
 from unbraid.data.imageset import ImageSet
-from unbraid.data.inputs import picture_as_image
-from unbraid.errors import UnbraidError
 from unbraid.model import Model
 from unbraid.model.translation import Encoded
 from unbraid.nn.linalg import pca
+from unbraid.pictures.resizing import resized
 from unbraid.pictures.sheets import swap_grid
 
-MOST_UPLOADS, DIRECTIONS, _MAP_SIDE = 256, 4, 12
-
-
-class Picture(NamedTuple):
-    name: str
-    image: Tensor
-    codes: Codes
-
-    def encoded(self) -> Encoded:
-        return Encoded(self.codes, self.image)
+DIRECTIONS = 4
+END_DEVIATIONS = 1.5
+Moves = Annotated[list[Annotated[float, Field(ge=-4, le=4)]], Field(max_length=3 * DIRECTIONS)]
+"""Deviations along the main directions, code after code."""
 
 
 class Drawing(BaseModel):
-    """One result, by the numbers of its two pictures."""
+    """One swap: the picture `b` in the pose of the picture `a`."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    a: int
-    b: int
+    a: str
+    b: str
     content: float = Field(default=0, ge=0, le=1)
     """How far the content has gone from a's to b's."""
-    rest: float = Field(default=1, ge=0, le=1)
+    style: float = Field(default=1, ge=0, le=1)
     """How far the other codes have gone from a's to b's, or to the class's."""
     to: str | None = None
     sample: int = Field(default=0, ge=0, le=10**6)
-    moves: list[Annotated[float, Field(ge=-4, le=4)]] = Field(default=[], max_length=3 * DIRECTIONS)
-    """Deviations along the main directions, code after code."""
+    moves: Moves = []
 
 
 class Studio:
-    """The data's pictures are numbered from 0 upwards, and uploads from -1 downwards."""
-
     def __init__(self, model: Model, data: ImageSet | None) -> None:
-        self.model, self.data = model.drawing(), data
-        self.uploads: OrderedDict[int, Picture] = OrderedDict()
-        self.numbers, self.lock = itertools.count(-1, -1), threading.Lock()
+        self.model, self.library = model, Library(model, data)
+        self.translator, self.shown = self.library.swapping.translator, list(self.library.rows)
+        kept = model.code_bank.samples
         self.directions = {
-            name: main_directions(code, DIRECTIONS)
-            for name, code in model.code_bank.samples.present().items()
+            name: main_directions(code, DIRECTIONS) for name, code in kept.present().items()
         }
-        count = len(data) if data else 0
-        self.shown = np.random.default_rng(0).permutation(count)[: _MAP_SIDE**2].tolist()
-        self.known: dict[int, Picture] = {}
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "name": self.model.name,
-            "method": self.model.method,
-            "classes": self.model.classes,
-            "directions": {name: len(rows) for name, rows in self.directions.items()},
-            "pictures": [self._entry(number) for number in self.shown[:8]],
-        }
-
-    def add(self, name: str, content: bytes) -> dict[str, Any]:
-        with faults_of(name):
-            image = picture_as_image(content, name, self.model.framing, self.model.cropper)
-        picture = Picture(name, image, self.model.encode(image))
-        with self.lock:
-            number = next(self.numbers)
-            self.uploads[number] = picture
-            if len(self.uploads) > MOST_UPLOADS:
-                self.uploads.popitem(last=False)
-        return {"number": number, "name": name}
-
-    def picture(self, number: int) -> Picture:
-        if self.data is not None and number in self.shown and number not in self.known:
-            image = self.data.images([number])
-            self.known[number] = Picture(self.data.names[number], image, self.model.encode(image))
-        if (found := self.known.get(number) or self.uploads.get(number)) is None:
-            raise UnbraidError("That picture is no longer here. Add it again.")
-        return found
+        self.typical = kept.map(lambda code: code.mean(0, keepdim=True))
 
     def draw(self, asked: Drawing) -> Tensor:
-        start, end = self.picture(asked.a).encoded(), self.picture(asked.b).encoded()
+        start, end = self.library.picture(asked.a).encoded, self.library.picture(asked.b).encoded
         if asked.to is not None:
             named = self.model.class_codes(asked.to, 1, asked.sample)
             end = Encoded(named.replace(content=end.codes.content))
-        shares = dict.fromkeys(self.directions, asked.rest) | {"content": asked.content}
-        # Moving both ends moves every point between them by as much.
-        start, end = self._moved(start, asked.moves), self._moved(end, asked.moves)
-        return self.model.translator.blend(start, end, shares)[0]
+        if any(asked.moves):
+            # Moving both ends moves every point between them by as much. Moved codes are no
+            # longer a picture's, so they draw alone.
+            start, end = (Encoded(self.moved(one.codes, asked.moves)) for one in (start, end))
+        shares = dict.fromkeys(self.directions, asked.style) | {"content": asked.content}
+        return self.translator.blend(start, end, shares)[0]
 
-    def _moved(self, picture: Encoded, moves: list[float]) -> Encoded:
+    def moved(self, codes: Codes, moves: list[float]) -> Codes:
         deviations = iter(moves)
-        codes = {
+        changed = {
             name: code + sum(next(deviations, 0) * step for step in self.directions[name])
-            for name, code in picture.codes.present().items()
+            for name, code in codes.present().items()
         }
-        # Moved codes are no longer the picture's, so they draw alone.
-        return Encoded(picture.codes.replace(**codes), None if any(moves) else picture.images)
+        return codes.replace(**changed)
 
-    def grid(self, contents: list[int], styles: list[int]) -> Tensor:
+    def end_of(self, direction: int, sign: int) -> Tensor:
+        """A typical subject, some way along a direction. They are counted as in `Moves`."""
+        moves = [0.0] * direction + [sign * END_DEVIATIONS]
+        return self.model.translator.decode(self.moved(self.typical, moves))
+
+    def subject(self, key: str) -> Tensor:
+        images = self.library.picture(key).encoded.images
+        assert images is not None
+        return images
+
+    def grid(self, poses: list[str], styles: list[str]) -> Tensor:
         content, style = (
-            torch.cat([self.picture(n).image for n in ns]) for ns in (contents, styles)
+            torch.cat([resized(self.subject(key), self.translator.size) for key in keys])
+            for keys in (poses, styles)
         )
-        return swap_grid(self.model.translator, content, style)
+        return swap_grid(self.translator, content, style)
 
-    def map(self, by: Literal["content", "object"]) -> list[dict[str, Any] | None]:
+    def map(self, by: Literal["content", "object"]) -> list[str | None]:
         """A sample of the data on a square grid, row by row, with similar codes close together."""
         from scipy.optimize import linear_sum_assignment
 
         if not self.shown:
             return []
-        codes = Codes.concatenate([self.picture(number).codes for number in self.shown])
+        codes = Codes.concatenate([self.library.picture(key).encoded.codes for key in self.shown])
         points, side = directions(self.model, codes, by), math.ceil(math.sqrt(len(self.shown)))
         plane = torch.zeros(len(points), 2)
         axes = main_directions(points, 2)
         plane[:, : len(axes)] = (points @ axes.T).argsort(0).argsort(0) * side / len(points)
         cells = torch.cartesian_prod(torch.arange(side), torch.arange(side)) + 0.5
         _, places = linear_sum_assignment(torch.cdist(plane.flip(1), cells).square())
-        entries = dict(zip(places.tolist(), map(self._entry, self.shown), strict=True))
-        return [entries.get(cell) for cell in range(side**2)]
-
-    def _entry(self, number: int) -> dict[str, Any]:
-        name = self.picture(number).name  # It may hold bytes that JSON cannot.
-        return {"number": number, "name": name.encode(errors="backslashreplace").decode()}
+        keys = dict(zip(places.tolist(), self.shown, strict=True))
+        return [keys.get(cell) for cell in range(side**2)]
 
 
 def main_directions(codes: Tensor, count: int) -> Tensor:
