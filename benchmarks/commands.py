@@ -3,9 +3,9 @@
     python benchmarks/commands.py MODEL DATA [--only translate evaluate] [--scale 0.1]
 
 DATA is a folder of about 2,000 pictures of the model's kind. A function is timed with its module
-imported and the model loaded. Commands and functions each start with an empty cache of their own,
-so the first to read a folder decodes it. What the model cannot do is listed with the reason.
-`push` is left out, since its time is the network's.
+imported and the model loaded, and its memory leaves out the libraries' code that it does not run.
+Commands and functions each start with an empty cache, so the first to read a folder decodes it.
+What the model cannot do is listed with the reason. `push` is left out: its time is the network's.
 """
 
 import argparse
@@ -83,7 +83,7 @@ def prepare(model: Path, data: Path, folder: Path, scale: float) -> Inputs:
         size = round(factor * first.width), round(factor * first.height)
         first.convert("RGB").resize(size).save(photo := folder / "photo.jpg")
     voxels, random = {}, np.random.default_rng(0)
-    for count in (12, max(13, int(120 * scale))):
+    for count in (36, 37 + int(83 * scale)):
         voxels[count] = folder / f"voxels-{count}"
         voxels[count].mkdir()
         for number in range(count):
@@ -118,6 +118,7 @@ def cases(given: Inputs, out: Path, scale: float) -> list[Case]:
         add("compare", f"{files}, two models", [model, model], data=folder, metrics="swaps")
     for pictures, words in ((a, "one picture"), (given.many, counted(given.many))):
         add("translate", words, model, content=pictures, style=b, out="")
+    for pictures, words in ((a, "one picture"), (given.few, counted(given.few))):
         add("crop", words, pictures, like=model, out="")
     for photo, words in ((a, "one picture"), (given.photo, f"{scale * MEGAPIXELS:g} megapixels")):
         add("repose", words, model, photo, like=b, out=".jpg")
@@ -167,7 +168,7 @@ def serve(words: list[Any]) -> tuple[float, float]:
                 sys.exit(f"{' '.join(arguments)} failed")
             return perf_counter() - start, server.memory_info().rss / 1e9
         finally:
-            server.terminate()
+            server.kill()
 
 
 def start_up(given: Inputs, work: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-_RANDOM_FILLS = {"kaiming_uniform_", "normal_", "trunc_normal_", "uniform_"}
+_RANDOM_FILLS = {"kaiming_uniform_", "normal_", "uniform_"}
 
 
 class Unfilled(TorchFunctionMode):
