@@ -7,7 +7,9 @@ PROGRAM = """
 import sys, torch, unbraid.cli
 from unbraid.methods import METHODS
 from unbraid.nn.unfilled import shapes_only
+from unbraid.subject.features import PatchFeatures
 
+PatchFeatures(torch.device("cpu"))
 with shapes_only():
     for method in METHODS.values():
         method(method.settings_type().for_labels(None), 64)

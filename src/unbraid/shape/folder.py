@@ -15,6 +15,7 @@ from unbraid.errors import UnbraidError
 from unbraid.hardware import place
 from unbraid.migrations import current_config
 from unbraid.model.folder import CONFIG, WEIGHTS, find_model
+from unbraid.nn.unfilled import shapes_only
 from unbraid.settings import Settings, validate
 from unbraid.shape.pix2vox import Pix2Vox, Pix2VoxSettings
 from unbraid.shape.rendering import read_shapes
@@ -46,7 +47,7 @@ def load_network(path: Path, device: torch.device) -> tuple[Pix2Vox, ShapeConfig
         raise UnbraidError(f"{path} holds no 3D network. Name the --out of `unbraid shape train`.")
     config = validate(ShapeConfig, current_config(document), f"{folder / CONFIG} is damaged")
     tensors, _ = read_tensors(folder / WEIGHTS)
-    with torch.device("meta"):
+    with shapes_only():
         network = Pix2Vox(config.settings, config.framing.size)
     if not same_shapes(network.state_dict(), tensors):
         raise UnbraidError(f"{folder / CONFIG} does not describe {WEIGHTS}. Restore both.")

@@ -13,6 +13,7 @@ from unbraid.data.imageset import to_float
 from unbraid.hardware import uses_bf16
 from unbraid.nn.dinov2 import PATCH, Dinov2
 from unbraid.nn.pretrained import DINOV2, load_weights
+from unbraid.nn.unfilled import Unfilled
 
 _PATCHES_A_BATCH = 1024
 
@@ -22,9 +23,8 @@ class PatchFeatures:
 
     def __init__(self, device: torch.device, weights: Mapping[str, Tensor] | None = None) -> None:
         """Without `weights`, the published ones are found or downloaded."""
-        with torch.device("meta"):
+        with Unfilled():
             network = Dinov2()
-        network.to_empty(device="cpu")
         if weights is None:
             load_weights(network, DINOV2)
         else:
