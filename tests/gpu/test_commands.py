@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import typer.main
+from fastapi.testclient import TestClient
 from PIL import Image
 from runs import train
 from simulated_gpu import any_gpu
 
 import unbraid
+from unbraid.apps.explorer.server import build_app
+from unbraid.apps.explorer.studio import Studio
 from unbraid.cli import app
 from unbraid.data.synthetic.chairs import write_chairs
 from unbraid.files import OUTPUT_MARKER
@@ -80,6 +83,22 @@ def test_the_demo_runs(on_gpu):
     shutil.copytree("chairs", "demo/chairs")
     Path("demo", OUTPUT_MARKER).touch()
     on_gpu("demo --out demo --steps 3")
+
+
+def test_the_explorer_answers(cuda, workplace):
+    model = unbraid.load(workplace / "run", "cuda")
+    explorer = build_app(Studio(model, model.open(workplace / "chairs")))
+    client = TestClient(explorer, base_url="http://127.0.0.1")
+    a, b, *_ = client.get("/model").json()["samples"]
+    for path in (
+        f"/swap.png?a={a}&b={b}&to=chair_001&content=0.5",
+        f"/grid.png?pose={a}&style={b}",
+        "/direction.png?number=0&far=true",
+        "/map?by=object",
+        f"/found?photo={a}&view=whole",
+        f"/after.png?photo={a}&like={b}&to=chair_001",
+    ):
+        assert client.get(path).status_code == 200, path
 
 
 def test_subjects_are_learned_found_and_cropped(on_gpu, scene):
