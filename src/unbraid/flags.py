@@ -1,16 +1,17 @@
 """Messages are written with the command's flags. In Python, they name the arguments instead."""
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_on_command_line = ContextVar("on_command_line", default=False)
+_command_started: ContextVar[float | None] = ContextVar("command_started", default=None)
 
 _ARGUMENTS = {"from": "from_model", "in": "data"}
 _SWITCHES = {
     **{name: f"{name}=True" for name in ("average", "canonical", "clear", "extend", "force")},
-    **{name: f"{name}=True" for name in ("faces", "objects")},
+    **{name: f"{name}=True" for name in ("faces", "objects", "public")},
     "categories": "objects=False",
     "json": "to_dict()",
 }
@@ -32,15 +33,20 @@ _FLAG = re.compile(
 
 @contextmanager
 def on_command_line() -> Iterator[None]:
-    token = _on_command_line.set(True)
+    token = _command_started.set(time.monotonic())
     try:
         yield
     finally:
-        _on_command_line.reset(token)
+        _command_started.reset(token)
+
+
+def command_started() -> float | None:
+    """By `time.monotonic`, before PyTorch was imported. None in a call from Python."""
+    return _command_started.get()
 
 
 def for_caller(message: str) -> str:
-    return message if _on_command_line.get() else _FLAG.sub(_as_argument, message)
+    return message if command_started() else _FLAG.sub(_as_argument, message)
 
 
 def _as_argument(match: re.Match[str]) -> str:

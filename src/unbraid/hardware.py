@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shutil
+import time
 from typing import Literal, TypeVar
 
 import torch
@@ -13,7 +14,7 @@ from torch import nn
 from unbraid.console import say
 from unbraid.errors import UnbraidError
 
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Network = TypeVar("Network", bound=nn.Module)
 _OTHER_BUILD = (
     "install a build of torch and torchvision that suits it, from pytorch.org/get-started: old "
@@ -84,6 +85,26 @@ def uses_bf16(device: torch.device, precision: Precision) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def training_type(device: torch.device, precision: Precision) -> torch.dtype:
+    """GPUs from before bf16 have tensor cores for fp16, if they are of the seventh generation."""
+    if uses_bf16(device, precision):
+        return torch.bfloat16
+    if precision == "auto" and device.type == "cuda":
+        precision = "fp16" if torch.cuda.get_device_capability(device)[0] == 7 else "fp32"
+    return torch.float16 if precision == "fp16" else torch.float32
+
+
+def matrix_rate(device: torch.device, side: int = 4096) -> float:
+    """FLOP a second, in the precision that training would take."""
+    matrix = torch.full((side, side), 1 / side, device=device, dtype=training_type(device, "auto"))
+    seconds = []
+    for _ in range(6):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()  # Waits for the device.
+        seconds.append(time.perf_counter() - start)
+    return 2 * side**3 / min(seconds)
 
 
 def keep_freed_memory() -> None:

@@ -3,11 +3,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from runs import train
 
+from unbraid.methods.stage import Optimiser
 from unbraid.nn.tables import CodeTable
+from unbraid.training import options, plan
 from unbraid.training.batches import Order
 from unbraid.training.budget import split_steps
-from unbraid.training.optimisers import RowAdam, rate_factor
+from unbraid.training.memory import OutOfMemory
+from unbraid.training.optimisers import Adam, Easing, RowAdam, rate_factor
+from unbraid.training.ranks import Ranks
 
 
 def visit(optimiser, rows, gradient):
@@ -50,3 +55,52 @@ def test_stages_share_exactly_the_steps_asked_for(total, more):
     for name, share in shares.items():
         assert bool(steps[name]) == bool(share)
         assert abs(steps[name] - total * share / sum(shares.values())) <= 4
+
+
+def test_in_fp16_a_step_that_overflows_is_skipped_and_the_scale_halved():
+    layer, table = torch.nn.Linear(1, 1, bias=False), CodeTable(2, 1)
+    plan = Optimiser({layer: 0.1, table: 0.1})
+    adam = Adam(plan, Easing(), torch.device("cpu"), Ranks(), [1], scaled=True)
+    before, scale = torch.cat([layer.weight.detach(), table.codes]), float(adam.scale)
+
+    def moved_by(slope):
+        rows = table(torch.tensor([0]))
+        adam.accumulate(adam.gradients(slope * (layer.weight + rows).half().float().sum()))
+        table.lookups.clear()
+        adam.step(torch.tensor(0.5))
+        return (torch.cat([layer.weight.detach(), table.codes]) - before).flatten().tolist()
+
+    assert moved_by(100.0) == [0, 0, 0]
+    assert adam.scale == scale / 2
+    assert moved_by(1e-9)[0] < 0  # Unscaled, this gradient would be 0 in fp16.
+    assert moved_by(1.0)[1] < 0
+
+
+def test_fp16_trains_as_fp32_does(chairs, tmp_path):
+    half, full = (
+        train(chairs, tmp_path / kind, steps=6, set={"runtime.precision": kind})
+        for kind in ("fp16", "fp32")
+    )
+    pairs = chairs / "chair_000", chairs / "chair_001"
+    assert 0 < (half.translate(*pairs) - full.translate(*pairs)).abs().mean() < 0.01
+
+
+def test_a_batch_that_does_not_fit_is_taken_in_parts(chairs, tmp_path, monkeypatch, command):
+    def fits(stage, data, images, dtype):
+        if images > 300:
+            raise OutOfMemory("Too many.", stage)
+
+    monkeypatch.setattr(plan, "check_step_fits", fits)
+    monkeypatch.setattr(plan, "_SURELY_FITS", 0)
+    options = "--preset", "tiny", "--steps", 3, "--set", "codes.batch_size=640"
+    ended = command("train", chairs, "--out", tmp_path, *options)
+    assert "stage codes takes each batch in 4 parts" in ended.output
+
+
+@pytest.mark.parametrize(
+    ("rate", "given", "preset"),
+    [(25e12, {}, "small"), (600e12, {}, "base"), (600e12, {"minutes": 2}, "small")],
+)
+def test_a_gpu_gets_the_large_networks_only_if_it_can_train_them(rate, given, preset, monkeypatch):
+    monkeypatch.setattr(options, "matrix_rate", lambda device: rate)
+    assert options._default_preset(torch.device("cuda"), given) == preset

@@ -19,6 +19,8 @@ from unbraid.settings import Settings, Share, Weight
 
 ONE_STEP = 1e-9
 """The share of a stage that is there only to precompute: any share above 0 gets a step."""
+DETAIL = "detail"
+"""The stage that stands by itself: it needs none of the others, and the codes can do without it."""
 Losses = dict[str, Tensor]
 Loss = Callable[["Batch"], Losses]
 Precompute = Callable[[NDArray[np.int64]], object]
@@ -108,6 +110,10 @@ class Stage:
     """The codes that the stage is learning, where they are not yet the encoders'."""
     divisible: bool = True
     """Its losses are means over images, so ranks can share a batch. Otherwise each takes it all."""
+
+    def surveyed(self) -> NDArray[np.int64]:
+        """The images that `precompute` is given."""
+        return np.unique(self.epoch)
 
 
 def moving_average(

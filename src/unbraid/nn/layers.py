@@ -149,13 +149,18 @@ def normalised(
     return styled.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
 
 
+def _over_pixels(flat: Tensor) -> Tensor:
+    """The sum, which in fp16 would overflow."""
+    return flat.sum(1, keepdim=True, dtype=torch.float32 if flat.dtype == torch.float16 else None)
+
+
 class _Normalise(torch.autograd.Function):
     """With its gradient worked by hand, it passes over the feature map half as often."""
 
     @staticmethod
     def forward(context: Any, flat: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        centred = flat - flat.sum(1, keepdim=True) / flat.shape[1]
-        variance = (centred * centred).sum(1, keepdim=True).float() / flat.shape[1]
+        centred = flat - (_over_pixels(flat) / flat.shape[1]).to(flat.dtype)
+        variance = _over_pixels(centred * centred).float() / flat.shape[1]
         inverse = torch.rsqrt(variance + 1e-5)
         context.save_for_backward(centred, inverse, scale)
         return torch.addcmul(shift, centred, (scale * inverse).to(flat.dtype))
@@ -164,8 +169,8 @@ class _Normalise(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         centred, inverse, scale = context.saved_tensors
         gain, pixels, kind = scale * inverse, centred.shape[1], centred.dtype
-        of_shift = gradient.sum(1, keepdim=True)
-        of_scale = (gradient * centred).sum(1, keepdim=True) * inverse
+        of_shift = _over_pixels(gradient)
+        of_scale = _over_pixels(gradient * centred) * inverse
         of_input = torch.addcmul((gain * of_shift / -pixels).to(kind), gradient, gain.to(kind))
         of_input.addcmul_(centred, (gain * inverse * of_scale / -pixels).to(kind))
         return of_input, of_scale, of_shift

@@ -92,6 +92,7 @@ def train(
     with launch.holding(request) as on:
         planner = Planner(build, {"voxels": 1.0}, dataset.train, on, launch.started)
         config = launch.config(planner, request, path, dataset.fingerprint)
+        plan = planner.ready(config)
         state = ShapeRun(launch.folder, config, build(), dataset.train, on.device)
-        run_stages(state, on, dataset.heldout or dataset.train)
+        run_stages(state, plan, dataset.heldout or dataset.train)
     return launch.folder.model

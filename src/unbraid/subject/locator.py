@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from unbraid.console import progress_bar
+from unbraid.console import announced
 from unbraid.data.boxes import Box
 from unbraid.data.cache import store
 from unbraid.data.cache.pack import Pack, in_parallel, pack_key
@@ -117,8 +117,8 @@ class Locator:
 
         if not files:
             return []
-        with progress_bar() as bar, closing(in_parallel(files, locate)) as results:
-            tracked = bar.track(results, len(files), description="Finding subjects")
+        with closing(in_parallel(files, locate)) as results:
+            tracked = announced(results, len(files), "Finding subjects")
             return [result.result() for result in tracked]
 
     def location(self, photo: Photo, framing: Framing, rank: int = 1) -> Location | None:

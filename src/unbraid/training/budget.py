@@ -1,30 +1,43 @@
-"""Turning minutes or steps into each stage's number of steps."""
+"""What each stage costs, and its share of the steps."""
 
 import statistics
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.methods.base import Trainable
-from unbraid.methods.stage import Stage
+from unbraid.methods.stage import DETAIL, Stage
 from unbraid.training.memory import explained
 from unbraid.training.stepper import EAGER_STEPS, Executor, Stepper
 
-# A shared machine's speed drifts from second to second, so a long run is timed for longer.
-_TIMING_SHARE, _MOST_TIMING_SECONDS = 0.025, 20.0
-_PRECOMPUTED = 256
+_TIMING_SHARE, _MOST_TIMING_SECONDS = 0.01, 4.0
+_PRECOMPUTED, _USUAL_STEP = 36, 0.03
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Seconds, as measured before the first step. Without any, all steps count alike."""
+
+    steps: Mapping[str, float] = field(default_factory=dict)
+    images: Mapping[str, float] = field(default_factory=dict)
+    """For each image that a stage precomputes."""
+
+    def step(self, name: str) -> float:
+        return self.steps.get(name, _USUAL_STEP)
+
+    def precompute(self, stage: Stage) -> float:
+        return self.images.get(stage.name, 0) * len(stage.surveyed()) if self.images else 0
 
 
 def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
     """Whole numbers in proportion to the shares, with at least one for every share above 0."""
+    if shares.get(DETAIL) and total < sum(share > 0 for share in shares.values()):
+        shares = {**shares, DETAIL: 0}
     steps = {name: int(share > 0) for name, share in shares.items()}
-    if "detail" in steps and total < sum(steps.values()):  # The codes can do without it.
-        return split_steps(total, {n: s for n, s in shares.items() if n != "detail"}) | {
-            "detail": 0
-        }
     spare, left = total - sum(steps.values()), sum(shares.values())
     if spare < 0:
         raise UnbraidError(
@@ -37,32 +50,26 @@ def split_steps(total: int, shares: Mapping[str, float]) -> dict[str, int]:
     return steps
 
 
-def seconds_per_step(
-    method: Trainable,
-    stages: Sequence[Stage],
-    data: ImageSet,
-    shares: Mapping[str, float],
-    on: Executor,
-    budget_seconds: float,
-) -> float:
-    """The mean over the stages, weighted by their shares. It spoils `method`'s weights."""
-    seconds, patience = 0.0, min(_TIMING_SHARE * budget_seconds, _MOST_TIMING_SECONDS)
+def measure_costs(
+    method: Trainable, stages: Sequence[Stage], data: ImageSet, on: Executor, seconds: float
+) -> Costs:
+    """For a run of about that many seconds. It spoils `method`'s weights."""
+    images, steps = _seconds_per_precomputed_image(stages), {}
     for stage in stages:
-        if share := shares[stage.name] / sum(shares.values()):
-            with explained(stage):
-                stepper = Stepper(method, stage, data, 10**6, 0, on)
-                seconds += share * _time(stepper, share * patience)
-    return seconds
+        with explained(stage):
+            stepper = Stepper(method, stage, data, 10**6, 0, on)
+            patience = min(_TIMING_SHARE * seconds, _MOST_TIMING_SECONDS) / len(stages)
+            steps[stage.name] = _time(stepper, patience)
+    return on.ranks.leaders(Costs(steps, images))
 
 
-def seconds_per_precomputed_image(stages: Sequence[Stage]) -> dict[str, float]:
-    """For each stage that precomputes. It spoils the method's weights."""
+def _seconds_per_precomputed_image(stages: Sequence[Stage]) -> dict[str, float]:
     seconds = {}
     for stage in stages:
         if stage.precompute is not None:
-            images, marks = np.unique(stage.epoch)[:_PRECOMPUTED], []
+            images, marks = stage.surveyed()[:_PRECOMPUTED], []
             # The first call is slow. The second shows what does not grow with the images.
-            for some in (images[:8], images[:8], images):
+            for some in (images[:4], images[:4], images):
                 stage.precompute(some)
                 marks.append(time.perf_counter())
             few, many = np.diff(marks)
@@ -88,4 +95,4 @@ def _time(stepper: Stepper, patience: float) -> float:
         full.append(clock(0, 4 if on_gpu else 1))
         plain.append(clock(1, 8 if on_gpu else 1))
     usual, rarest = statistics.median(plain), max(u.every for u in stepper.stage.updates)
-    return usual + (statistics.median(full) - usual) / rarest
+    return max(usual + (statistics.median(full) - usual) / rarest, usual / 2)

@@ -10,6 +10,7 @@ import torch
 from unbraid.data.sources.files import Source
 from unbraid.extras import require_extra
 from unbraid.files import require_folder_name
+from unbraid.flags import command_started
 from unbraid.methods import METHODS
 from unbraid.training.config import Request, RunConfig
 from unbraid.training.extension import complete_acceptance
@@ -24,7 +25,8 @@ class Launch:
     """One command's dealings with a run folder, whose run is `stored`."""
 
     def __init__(self, out: Path, options: Options, device: torch.device) -> None:
-        self.started, self.folder, self.options = time.monotonic(), RunFolder(out), options
+        self.started = command_started() or time.monotonic()
+        self.folder, self.options = RunFolder(out), options
         self.ranks, self.device = Ranks.join(device)
         if self.ranks.leads and self.folder.accepted.exists():
             with self.folder.locked(self.folder.read_config()):

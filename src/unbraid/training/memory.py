@@ -19,6 +19,7 @@ _SIGNS = ("out of memory", "can't allocate memory", "bad_alloc", "could not crea
 
 class OutOfMemory(UnbraidError):
     def __init__(self, what: str, stage: Stage | None) -> None:
+        self.what = what
         smaller = "--size, or use a smaller --preset"
         if stage is not None:
             half = max(stage.batch_size // 2, 2)
@@ -42,7 +43,7 @@ def check_weights_fit(outline: Method[Any]) -> None:
     _check(16 * sum(parameter.numel() for parameter in outline.parameters()), None)
 
 
-def check_step_fits(stage: Stage, data: ImageSet, images: int, bf16: bool) -> None:
+def check_step_fits(stage: Stage, data: ImageSet, images: int, dtype: torch.dtype) -> None:
     """Add up what a step keeps for its gradients. The stage must be on the meta device.
 
     A system that is short of memory kills the process, which leaves no chance to explain.
@@ -57,7 +58,7 @@ def check_step_fits(stage: Stage, data: ImageSet, images: int, bf16: bool) -> No
     batch = BatchBuffer(data, stage, images, torch.device("meta")).batch()
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         stage.updates[0].loss(batch)
-    _check(sum(tensor.numel() for tensor in kept.values()) * (2 if bf16 else 4), stage)
+    _check(sum(tensor.numel() for tensor in kept.values()) * dtype.itemsize, stage)
 
 
 def _check(needed: int, stage: Stage | None) -> None:

@@ -25,22 +25,26 @@ class Monitor:
     def __init__(
         self, state: RunState[Any], shown: ImageSet, bar: Progress, callbacks: Sequence[Callback]
     ) -> None:
-        self.state, self.bar, total = state, bar, state.config.total
+        self.state, self.bar, self.left, total = state, bar, timedelta(), state.config.total
         self.callbacks = callbacks
         self.shown = shown.images(np.random.default_rng(0).permutation(len(shown))[:14])
         self.log_every = min(max(total // _LOG_LINES, 1), _MOST_STEPS_A_LINE)
         self.preview_every = max(total // _PREVIEWS, 10)
-        self.task = bar.add_task("", total=total, completed=state.step)
+        self.task = bar.add_task("", total=total, completed=state.step, left="")
         self.unread: list[StepLosses] = []
-        self.logged_at = self.started_at = time.perf_counter()
-        self.first_step = state.step
+        self.logged_at = time.perf_counter()
         state.folder.rewind_log(state.step)
 
-    def after_step(self, stage: Stage, losses: StepLosses, done: int, steps: int) -> None:
+    def after_step(
+        self, stage: Stage, losses: StepLosses, done: int, steps: int, seconds_left: float
+    ) -> None:
         """`done` of the stage's `steps` are now taken."""
         step, points = self.state.step, self.state.config.runtime.leakage_points
         self.unread.append(losses)
-        self.bar.update(self.task, description=stage.name, completed=step)
+        self.left, total = timedelta(seconds=round(seconds_left)), self.state.config.total
+        self.bar.update(
+            self.task, description=stage.name, completed=step, total=total, left=self.left
+        )
         probing = points and (done == 1 or done * points // steps > (done - 1) * points // steps)
         previewing = step % self.preview_every == 0 or done == steps
         if step % self.log_every == 0 or probing or previewing:
@@ -78,9 +82,7 @@ class Monitor:
         grid = self.state.preview(self.shown)
         save_picture(grid, self.state.folder.previews / f"{step:08d}-{stage.name}.png")
         if not console.is_terminal:
-            pace = (time.perf_counter() - self.started_at) / (step - self.first_step)
-            left = timedelta(seconds=round(pace * (total - step)))
-            say(f"{stage.name}: step {step:,} of {total:,}, about {left} left")
+            say(f"{stage.name}: step {step:,} of {total:,}, about {self.left} left")
         return to_pil(grid)
 
     @torch.no_grad()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from unbraid.training.ranks import Ranks
 
 _WARM_UP = 0.02
 _ROW_BETAS = (0.5, 0.999)
+_FIRST_SCALE, _MOST_SCALE, _SCALE_GROWTH = 2.0**14, 2.0**24, 2 ** (1 / 500)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,14 @@ class RowAdam:
             target[indices] = values[first]
 
 
+class Gradients(NamedTuple):
+    """Those of one part of a batch."""
+
+    dense: Sequence[Tensor | None]
+    rows: list[list[tuple[Tensor, Tensor]]]
+    """For each table, its lookups' indices and gradients."""
+
+
 class Adam:
     """Carries out an `Optimiser`. All its state exists from the start, as plain tensors."""
 
@@ -68,8 +78,10 @@ class Adam:
         device: torch.device,
         ranks: Ranks,
         loads: Sequence[int],
+        scaled: bool = False,
     ) -> None:
-        """`loads` are the images that each rank takes in a step."""
+        """`loads` are the images that each rank takes in a step. fp16 needs the loss `scaled`."""
+        self.scale = torch.full((), _FIRST_SCALE, device=device) if scaled else None
         self.plan, self.easing, self.ranks, self.loads = plan, easing, ranks, loads
         self.tables = [
             RowAdam(module, rate * easing.tables)
@@ -77,18 +89,19 @@ class Adam:
             if isinstance(module, CodeTable)
         ]
         self.touched: list[list[tuple[Tensor, Tensor]]] = [[] for _ in self.tables]
+        rates_on = device if device.type == "cuda" else "cpu"  # A graph must read them there.
         groups = [
-            {"params": parameters, "peak": rate, "lr": torch.tensor(rate, device=device)}
+            {"params": parameters, "peak": rate, "lr": torch.tensor(rate, device=rates_on)}
             for module, rate in plan.rates.items()
             if (parameters := [p for p in module.parameters() if p.requires_grad])
         ]
         self.dense = torch.optim.Adam(
-            groups, betas=plan.betas, fused=device.type != "mps", capturable=device.type == "cuda"
+            groups, betas=plan.betas, fused=True, capturable=device.type == "cuda"
         )
         self.parameters = [p for group in self.dense.param_groups for p in group["params"]]
         for parameter in self.parameters:
             self.dense.state[parameter] = {
-                "step": torch.zeros((), device=device if device.type == "cuda" else "cpu"),
+                "step": torch.zeros((), device=device),
                 "exp_avg": torch.zeros_like(parameter),
                 "exp_avg_sq": torch.zeros_like(parameter),
             }
@@ -101,24 +114,57 @@ class Adam:
             for name, tensor in state.items()
         }
 
-    def accumulate(self, loss: Tensor) -> None:
+    def gradients(self, loss: Tensor) -> Gradients:
+        """Of the lookups that this thread has made. Several parts can ask at once."""
         lookups = [table.table.lookups for table in self.tables]
-        loss.backward(inputs=[*self.parameters, *(rows for some in lookups for _, rows in some)])
-        for touched, some in zip(self.touched, lookups, strict=True):
-            touched += [(indices, rows.grad) for indices, rows in some if rows.grad is not None]
+        inputs = [*self.parameters, *(rows for some in lookups for _, rows in some)]
+        loss = loss if self.scale is None else loss * self.scale
+        found = iter(torch.autograd.grad(loss, inputs, allow_unused=True))
+        dense = [next(found) for _ in self.parameters]
+        rows = [[(i, g) for i, _ in some if (g := next(found)) is not None] for some in lookups]
+        return Gradients(dense, rows)
+
+    def accumulate(self, part: Gradients) -> None:
+        for parameter, gradient in zip(self.parameters, part.dense, strict=True):
+            if gradient is None:
+                continue
+            if parameter.grad is not None:
+                parameter.grad += gradient
+            else:  # A copy: autograd may hand out one tensor twice, or in another layout.
+                parameter.grad = torch.empty_like(parameter).copy_(gradient)
+        for touched, some in zip(self.touched, part.rows, strict=True):
+            touched += some
 
     def step(self, progress: Tensor) -> None:
         """Move along the gradients that all ranks have accumulated."""
-        self.ranks.add_up([p.grad for p in self.parameters if p.grad is not None])
+        dense = [p.grad for p in self.parameters if p.grad is not None]
+        self.ranks.add_up(dense)
+        rows = [
+            (table, *self._of_all_ranks(*map(torch.cat, zip(*touched, strict=True))))
+            for table, touched in zip(self.tables, self.touched, strict=True)
+            if touched
+        ]
         factor = rate_factor(progress, self.plan.final_share, self.easing.warm_up)
         for group in self.dense.param_groups:
             group["lr"].copy_(group["peak"] * self.easing.networks * factor)
+        if self.scale is not None:
+            finite = self._unscale(self.scale, [*dense, *(gradient for *_, gradient in rows)])
+            self.dense.found_inf = 1 - finite  # type: ignore[attr-defined]
+            factor = factor * finite
         self.dense.step()
         self.dense.zero_grad()
-        for table, touched in zip(self.tables, self.touched, strict=True):
-            if touched:
-                table.step(*self._of_all_ranks(*map(torch.cat, zip(*touched, strict=True))), factor)
-                touched.clear()
+        for table, indices, gradient in rows:
+            table.step(indices, gradient, factor)
+        self.touched = [[] for _ in self.tables]
+
+    @staticmethod
+    def _unscale(scale: Tensor, gradients: list[Tensor]) -> Tensor:
+        """1, or 0 if a gradient overflowed: then the step is skipped, and the scale halved."""
+        finite = torch.stack([gradient.sum() for gradient in gradients]).sum().isfinite()
+        for gradient in gradients:
+            gradient.div_(scale).masked_fill_(~finite, 0)
+        scale.mul_(torch.where(finite, _SCALE_GROWTH, 0.5)).clamp_(1, _MOST_SCALE)
+        return finite.float()
 
     def _of_all_ranks(self, indices: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         """Only the rows touched are exchanged. A rank with fewer repeats one, with no gradient."""

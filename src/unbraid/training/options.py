@@ -14,6 +14,7 @@ from unbraid.data.framing import Framing
 from unbraid.data.sources.files import Source
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.evaluation.verdict import default_method
+from unbraid.hardware import matrix_rate
 from unbraid.methods import METHODS, method_named, method_of
 from unbraid.migrations import current_config
 from unbraid.model import Model
@@ -27,7 +28,7 @@ Options = dict[str, Any]
 """Dotted keys of `Request`."""
 
 BUDGET = ("minutes", "steps")
-_ROUNDS = ("round_steps", "eased_rounds")
+_ROUNDS = ("round_steps", "eased_rounds", "pacing")
 _SHAPE = {"framing.size", "framing.fit"}
 _SIZES = {"tiny": 32, "small": 64, "base": 128}
 _BUDGETS = {"tiny": {"steps": 40}, "small": {"minutes": 10}, "base": {"minutes": 60}, "paper": {}}
@@ -41,6 +42,7 @@ _FLAGS = {
     "from": "start_from",
 }
 _FEWEST_IMAGES, _ASIDE = 2, 32
+_BASE_STEP, _SHARE_OF_MATRIX_RATE, _FEWEST_BASE_STEPS = 1.75e12, 0.3, 25_000  # The first in FLOP.
 
 
 def gather(
@@ -87,7 +89,7 @@ def resolve(
     """Fill in what was not given, from `defaults` and then by the device and the data."""
     own, defaults = options, {"data.aside": _ASIDE} | (defaults or {})
     options = overlay(defaults, own)
-    preset = options.setdefault("preset", "base" if device.type == "cuda" else "small")
+    preset = options["preset"] = options.get("preset") or _default_preset(device, options)
     if preset not in get_args(Preset):
         raise UnbraidError(f"There is no preset '{preset}'. Choose from: {', '.join(_BUDGETS)}.")
     _check_names(
@@ -124,7 +126,7 @@ def differences(stored: RunConfig, request: Request, keys: Iterable[str]) -> lis
         then["steps"] = stored.total
         then.pop("minutes", None)
     # Label tables may move: the data's fingerprint covers what they say.
-    free = ("runtime.", "data.labels", "data.poses")
+    free = ("runtime.", "data.labels", "data.poses", *OF_A_REPEAT)
     return [
         f"{key.removeprefix('settings.')} was {then.get(key, 'not set')}, "
         f"and is now {now.get(key, 'not set')}"
@@ -229,6 +231,17 @@ def _preset_options(method: str, preset: str) -> Options:
 def method_part(options: Options) -> dict[str, Any]:
     prefix = "settings."
     return {key.removeprefix(prefix): options[key] for key in options if key.startswith(prefix)}
+
+
+def _default_preset(device: torch.device, options: Options) -> str:
+    """`base` only where it would take as many steps as `small` does on a CPU by default."""
+    if device.type != "cuda":
+        return "small"
+    minutes = options.get("minutes", _BUDGETS["base"]["minutes"])
+    if "steps" in options or not isinstance(minutes, int | float):
+        return "base"
+    steps = 60 * minutes * _SHARE_OF_MATRIX_RATE * matrix_rate(device) / _BASE_STEP
+    return "base" if steps >= _FEWEST_BASE_STEPS else "small"
 
 
 def _complete(options: Options, checked: bool) -> Request:

@@ -1,50 +1,76 @@
-"""Deciding how long each stage runs, before anything is written."""
+"""Deciding how long each stage runs and in how many parts, before anything is written."""
 
 import bisect
 import math
 import platform
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from unbraid.console import say
+from unbraid.console import duration, say
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.hardware import place
 from unbraid.methods.base import Trainable
+from unbraid.methods.stage import Stage
+from unbraid.nn.rows import GROUP
 from unbraid.sizes import area
-from unbraid.training.budget import seconds_per_precomputed_image, seconds_per_step, split_steps
-from unbraid.training.config import MOST_STEPS, OF_A_REPEAT, Request, RunConfig
-from unbraid.training.memory import check_step_fits, explained
+from unbraid.training.budget import Costs, measure_costs, split_steps
+from unbraid.training.config import MOST_STEPS, OF_A_REPEAT, Pacing, Request, RunConfig, Runtime
+from unbraid.training.memory import OutOfMemory, check_step_fits, explained
+from unbraid.training.ranks import Ranks
 from unbraid.training.rounds import Schedule
-from unbraid.training.stepper import Executor
+from unbraid.training.stepper import Executor, Stepper
 from unbraid.version import __version__
 
-_OVERHEAD_SHARE, _OVERHEAD_SECONDS = 0.02, 5.0  # Checkpoints and previews; start-up and verdict.
-_LEAST_SHARE = 0.5
+_LAST_SECONDS, _LAST_STEPS = 1.5, 60  # The last checkpoint and the verdict take about their sum.
 _SURELY_FITS = 128 * 64 * 64  # Pixels a batch.
+_FEWEST_TIMED = 400  # Steps. A shorter run ends before its time left is worth knowing.
 
 
 @dataclass(frozen=True)
-class Planner:
-    build: Callable[[], Trainable]
-    """Makes a throwaway copy of what will be trained."""
-    shares: dict[str, float]
-    data: ImageSet
+class Plan:
+    """What the loop needs to know of this command and this machine."""
+
     on: Executor
+    costs: Costs
     started: float
-    """When the budget began, by `time.monotonic`."""
-    replayed: int = 0
+    ending: float
+    """Seconds to keep for what follows the last step."""
+
+
+class Planner:
+    def __init__(
+        self,
+        build: Callable[[], Trainable],
+        shares: dict[str, float],
+        data: ImageSet,
+        on: Executor,
+        started: float,
+        replayed: int = 0,
+    ) -> None:
+        """`build` makes a throwaway copy of what will be trained. The budget began at `started`,
+        by `time.monotonic`."""
+        self.build, self.shares, self.data, self.replayed = build, shares, data, replayed
+        self.started, self.costs = started, Costs()
+        with explained():
+            self.method: Trainable | None = build()
+        self.on = self._fitted(on, self.method)
 
     def new_run(self, request: Request, options: Iterable[str], fingerprint: str) -> RunConfig:
-        rounds = self._rounds(request, None)
-        total = sum(sum(steps.values()) for steps in rounds)
-        eased = len(rounds) if request.eased_rounds is None else request.eased_rounds
+        if request.steps is None:
+            pacings = [self._timed(request, None)]
+        else:
+            pacings = self._repeated(request) or [
+                Pacing(planned=split_steps(count, self.shares))
+                for count in request.round_steps or [request.steps]
+            ]
+        eased = len(pacings) if request.eased_rounds is None else request.eased_rounds
         return RunConfig(
-            **dict(request.model_copy(update={"steps": total, "eased_rounds": eased})),
+            **dict(request) | {"eased_rounds": eased, "pacing": ()},
             versions={
                 "unbraid": __version__,
                 "torch": str(torch.__version__),
@@ -54,85 +80,132 @@ class Planner:
             given=sorted(set(options) - set(OF_A_REPEAT)),
             data_path=None,
             data_fingerprint=fingerprint,
-            rounds=rounds,
-        )
+            rounds=[_announced(pacing).steps() for pacing in pacings],
+        ).paced(pacings)
 
     def extended(self, stored: RunConfig, request: Request) -> RunConfig:
         """One more round of the stages, for the part of the new budget that is not yet spent."""
-        if request.steps is not None and request.steps < stored.total:
+        if request.steps is None:
+            pacing = self._timed(request, stored)
+        elif request.steps < stored.total:
             raise _spent(f"{stored.total:,} steps")
-        (steps,) = self._rounds(request, stored)
+        else:
+            pacing = Pacing(planned=split_steps(request.steps - stored.total, self.shares))
         longer = {
-            "rounds": [*stored.rounds, steps],
             "eased_rounds": stored.eased_rounds + 1,
-            "steps": stored.total + sum(steps.values()),
             "minutes": request.minutes,
             "earlier_minutes": (*stored.earlier_minutes, *filter(None, [stored.minutes])),
         }
-        return stored.model_copy(update=longer)
+        return stored.paced([*stored.pacings(), _announced(pacing)]).model_copy(update=longer)
 
-    def _rounds(self, request: Request, earlier: RunConfig | None) -> list[dict[str, int]]:
+    def ready(self, config: RunConfig) -> Plan:
+        """For the first command of a run, or a later one. The throwaway copy is let go."""
+        last = config.pacings()[-1]
+        if not self.costs.steps and (last.seconds or sum(last.planned.values()) >= _FEWEST_TIMED):
+            self._measure(len(config.rounds) > 1 or bool(config.start_from), last.seconds or 0)
+        self.method = None
+        return Plan(self.on, self.costs, self.started, self._ending(len(config.rounds) > 1))
+
+    def _repeated(self, request: Request) -> list[Pacing]:
+        """The clock's revisions hold only for the shares that they were made for."""
+        plans = [pacing.planned for pacing in request.pacing]
+        if any(split_steps(sum(plan.values()), self.shares) != plan for plan in plans):
+            return []
+        return [pacing.model_copy(update={"seconds": None}) for pacing in request.pacing]
+
+    def _stages(self, method: Trainable, warm: bool = False) -> list[Stage]:
+        stages = method.stages(dict.fromkeys(self.shares, len(self.data)), warm)
+        return [stage for stage in stages if self.shares[stage.name]]
+
+    def _measure(self, warm: bool, seconds: float) -> Trainable:
+        assert self.method is not None
         with explained():
-            method = self.build()
-        self._check_batches(method)
-        if request.steps is not None:
-            total, seconds = request.steps - (earlier.total if earlier else 0), None
-        else:
-            with explained():
-                method = place(method, self.on.device)
-            total, seconds = self.on.ranks.leaders(self._timed(method, request, earlier))
-        totals = request.round_steps if request.round_steps and not earlier else [total]
-        rounds = [split_steps(count, self.shares) for count in totals]
-        listed = (", ".join(f"{name} {n:,}" for name, n in steps.items() if n) for steps in rounds)
-        length = f" That will take about {seconds / 60:,.1f} minutes." if seconds else ""
-        say(f"Steps: {'; then '.join(listed)}.{length}")
-        return rounds
+            method = place(self.method, self.on.device)
+        self.costs = measure_costs(method, self._stages(method, warm), self.data, self.on, seconds)
+        return method
 
-    def _timed(
-        self, method: Trainable, request: Request, earlier: RunConfig | None
-    ) -> tuple[int, float]:
-        """The steps for what is left of the budget, and their seconds."""
+    def _ending(self, extends: bool) -> float:
+        """An extension is also compared with the model that it would replace."""
+        return (1 + extends) * (_LAST_SECONDS + _LAST_STEPS * min(self.costs.steps.values() or [0]))
+
+    def _timed(self, request: Request, earlier: RunConfig | None) -> Pacing:
+        """For what is left of the budget or, without one, for the paper's epochs."""
         shares, budget = self.shares, 60 * request.minutes if request.minutes else math.inf
-        warm = earlier is not None or request.start_from is not None
-        stages = method.stages(dict.fromkeys(shares, len(self.data)), warm)
-        precomputing = seconds_per_precomputed_image(stages)
-        pace = seconds_per_step(method, stages, self.data, shares, self.on, budget)
-
-        def seconds(steps: int) -> float:
-            rounds = [*(earlier.rounds if earlier else []), split_steps(steps, shares)]
-            eased = 1 + (earlier.eased_rounds if earlier else 0)
-            schedule = Schedule(rounds, eased, bool(request.start_from), self.replayed)
-            planned = schedule.stages(method, len(rounds) - 1) if precomputing else []
-            return steps * pace + sum(
-                precomputing.get(stage.name, 0) * len(np.unique(stage.epoch)) for stage in planned
-            )
-
-        if request.minutes:
-            had = 0 if earlier is None else 60 * (earlier.minutes or earlier.total * pace / 60)
-            if budget <= had:
-                raise _spent(f"{had / 60:.3g} minutes")
-            left = (budget - had) * (1 - _OVERHEAD_SHARE) - _OVERHEAD_SECONDS
-            left = max(left - (time.monotonic() - self.started), _LEAST_SHARE * (budget - had))
-            choices = range(len(shares), round(left / pace) + 1)
-            steps = choices.start + bisect.bisect(choices, left, key=seconds) - 1
-        else:
+        method = self._measure(earlier is not None or request.start_from is not None, budget)
+        if not request.minutes:
+            stages = self._stages(method)
             batch = sum(shares[s.name] * s.batch_size for s in stages) / sum(shares.values())
             steps = round(method.paper_epochs * len(self.data) / batch)
-        steps = min(max(steps, len(shares)), MOST_STEPS)
-        return steps, seconds(steps)
+            return Pacing(planned=split_steps(min(max(steps, len(shares)), MOST_STEPS), shares))
 
-    def _check_batches(self, method: Trainable) -> None:
-        """Each stage's batch must divide among the ranks, and a part of it must fit in memory."""
-        ones, large = dict.fromkeys(self.shares, 1), {}
-        for stage in method.stages(ones, warm=False):
-            if self.shares[stage.name]:
-                images = max(r.stop - r.start for runs in self.on.parts(stage) for r in runs)
-                if images * area(self.data.size) > _SURELY_FITS:
-                    large[stage.name] = images
-        if large and self.on.device.type == "cpu":
-            for stage in self.build().to("meta").stages(ones, warm=False):
-                if stage.name in large:
-                    check_step_fits(stage, self.data, large[stage.name], self.on.bf16)
+        pace = sum(shares[name] * self.costs.step(name) for name in shares) / sum(shares.values())
+        had = 0 if earlier is None else 60 * (earlier.minutes or earlier.total * pace / 60)
+        if budget <= had:
+            raise _spent(f"{had / 60:.3g} minutes")
+        budget, elapsed = budget - had, time.monotonic() - self.started
+        if elapsed > budget / 2 + _LAST_SECONDS:
+            say(f"Getting ready took {duration(elapsed)}. Training keeps half of the budget.")
+        ending = self._ending(earlier is not None)
+        left = max(budget - elapsed, budget / 2) - min(ending, budget / 4)
+
+        def fits(steps: int) -> bool:
+            rounds = [pacing.planned for pacing in (earlier.pacings() if earlier else [])]
+            eased = 1 + (earlier.eased_rounds if earlier else 0)
+            rounds.append(split_steps(steps, shares))
+            schedule = Schedule(rounds, eased, bool(request.start_from), self.replayed)
+            planned = schedule.stages(method, len(rounds) - 1) if self.costs.images else []
+            surveys = sum(map(self.costs.precompute, planned))
+            return surveys <= min(left - steps * pace, max(left - budget / 2, left / 4))
+
+        # Fewer planned steps mean fewer images to survey. The clock adds steps where time is left.
+        choices = range(len(shares), min(round(left / pace), MOST_STEPS) + 1)
+        steps = choices.start + max(bisect.bisect(choices, False, key=lambda n: not fits(n)) - 1, 0)
+        pacing = Pacing(planned=split_steps(steps, shares), seconds=elapsed + left + ending)
+        return self.on.ranks.leaders(pacing)
+
+    def _fitted(self, on: Executor, method: Trainable) -> Executor:
+        """Each stage's batch is taken in as many parts as it needs to fit in memory."""
+        stages = self._stages(method)
+        for stage in stages:
+            on.parts(stage)  # It must divide among the ranks.
+        if on.device.type == "cuda":
+            with explained():
+                stages = self._stages(method := place(method, on.device))
+        elif any(stage.batch_size * area(self.data.size) > _SURELY_FITS for stage in stages):
+            stages = self._stages(self.build().to("meta"))
+        else:
+            return on
+        for stage in stages:
+            while on.ranks.any((fault := self._lack_of_memory(method, stage, on)) is not None):
+                parts = 2 * on.accumulation(stage)
+                if not stage.divisible or stage.batch_size < GROUP * parts * on.ranks.count:
+                    raise fault or OutOfMemory("Another rank ran out of memory.", stage)
+                on = replace(on, splits={**on.splits, stage.name: parts})
+        for name, parts in on.splits.items():
+            say(f"To fit in memory, stage {name} takes each batch in {parts} parts.")
+        return on
+
+    def _lack_of_memory(self, method: Trainable, stage: Stage, on: Executor) -> OutOfMemory | None:
+        """A GPU reports it, so there a step is tried. A CPU's system would kill the process."""
+        images = max(rows.stop - rows.start for runs in on.parts(stage) for rows in runs)
+        try:
+            if on.device.type == "cuda":
+                alone = Executor(on.device, Runtime(precision=on.runtime.precision), Ranks())
+                with explained(stage):
+                    Stepper(method, replace(stage, batch_size=images), self.data, 9, 0, alone).run(
+                        0
+                    )
+            elif images * area(self.data.size) > _SURELY_FITS:
+                check_step_fits(stage, self.data, images, on.dtype)
+        except OutOfMemory as fault:
+            return OutOfMemory(fault.what, stage)  # The traceback would hold the step's tensors.
+        return None
+
+
+def _announced(pacing: Pacing) -> Pacing:
+    listed = ", ".join(f"{name} {steps:,}" for name, steps in pacing.steps().items() if steps)
+    say(f"Steps{'' if pacing.seconds is None else ', which the clock will revise'}: {listed}.")
+    return pacing
 
 
 def _spent(amount: str) -> UnbraidError:

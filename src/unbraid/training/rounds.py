@@ -5,13 +5,13 @@ neither has the time to mend it nor sees most of its images. So a warm round is 
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unbraid.methods.base import Trainable
-from unbraid.methods.stage import Stage
+from unbraid.methods.stage import DETAIL, Stage
 from unbraid.training.config import MOST_STEPS
 from unbraid.training.optimisers import Easing
 
@@ -22,31 +22,27 @@ _RETRAINING_STEPS = 2000  # With no drawings to hold, fine-tuning this long take
 _NEW_TO_REPLAYED = 1 / 3  # Images in a batch.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Phase:
     """One stage of one round."""
 
     stage: Stage
-    first: int
-    """The run's steps before it."""
-    steps: int
     easing: Easing
 
 
 @dataclass(frozen=True)
 class Schedule:
     rounds: Sequence[Mapping[str, int]]
+    """As planned."""
     eased_rounds: int
     fine_tunes: bool
     replayed: int
     """How many of the training images, the last ones, are an earlier model's drawings."""
 
-    def phases(self, method: Trainable) -> Iterator[Phase]:
-        first = 0
-        for number, steps in enumerate(self.rounds):
-            for stage in self.stages(method, number):
-                yield Phase(stage, first, steps[stage.name], self._easing(number, stage.name))
-                first += steps[stage.name]
+    def phases(self, method: Trainable, number: int) -> list[Phase]:
+        """Those of a round that have any steps."""
+        stages = (stage for stage in self.stages(method, number) if self.rounds[number][stage.name])
+        return [Phase(stage, self._easing(number, stage.name)) for stage in stages]
 
     def stages(self, method: Trainable, number: int) -> list[Stage]:
         steps, warm = self.rounds[number], self._is_warm(number)
@@ -90,8 +86,8 @@ class Schedule:
         elif self.fine_tunes:
             share *= min(max(total / _RETRAINING_STEPS, _FINE_TUNING_SHARE), 1)
         # The last stage made the model what it is. The others lead away from it at first.
-        last = [name for name in steps if steps[name] and name != "detail"][-1]
-        is_last = stage in (last, "detail")  # That one stands by itself.
+        last = [name for name in steps if steps[name] and name != DETAIL][-1]
+        is_last = stage in (last, DETAIL)
         networks = drift * (math.sqrt(share) if is_last else share**2)
         warm_up = _WARM_UP_STEPS / max(steps[stage], 2 * _WARM_UP_STEPS)
         return Easing(networks, tables, max(warm_up, Easing.warm_up))

@@ -31,6 +31,7 @@ from unbraid.training.replay import Replay
 from unbraid.training.stepper import Executor
 
 _SKIPS_NAMED = 20
+_PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 _FIRST_FORMAT_JUDGED = 4
 
 
@@ -131,10 +132,11 @@ def _train(
             say(f"Extending in {folder.path}; deleting that folder drops the extension.")
         else:
             folder, config = run, launch.config(planner, request, data, dataset.fingerprint)
+        plan = planner.ready(config)
         with explained():
             state = ModelRun(folder, config, dataset, on.device, aligner, replay, parent)
         unseen = _unseen(dataset)
-        run_stages(state, on, unseen if unseen and len(unseen) > 1 else dataset.train, callbacks)
+        run_stages(state, plan, unseen if unseen and len(unseen) > 1 else dataset.train, callbacks)
         if not leads:
             return
         model = Model(folder.model, on.device)
@@ -224,5 +226,5 @@ def _introduce(dataset: Dataset, request: Request, on: Executor) -> None:
     where = f"{on.ranks.count} ranks ({on.device.type})" if on.ranks.count > 1 else on.device
     say(
         f"Training {request.method} (preset {request.preset}) on {len(dataset.train):,} images at "
-        f"{size_text(request.framing.size)} px, on {where} in {'bf16' if on.bf16 else 'fp32'}."
+        f"{size_text(request.framing.size)} px, on {where} in {_PRECISIONS[on.dtype]}."
     )

@@ -30,6 +30,8 @@ class RunState(ABC, Generic[T]):
         self.method = place(method, device)
         self.step = self.saved_step = 0
         self.replayed = 0
+        self.spent = 0.0
+        """Seconds of a timed round, up to its last checkpoint."""
         self.saved_optimisers: dict[str, Tensor] = {}
 
     def open(self, ranks: Ranks) -> None:
@@ -63,6 +65,7 @@ class RunState(ABC, Generic[T]):
         self._fill(self.learned(), part("method", current_checkpoint(tensors)))
         self.saved_optimisers = part("optimisers", tensors)
         self.step = self.saved_step = facts["step"]
+        self.spent = facts.get("seconds", 0.0)
 
     def restore_optimisers(self, stepper: Stepper) -> None:
         self._fill(stepper.tensors(), self.saved_optimisers)
@@ -75,7 +78,11 @@ class RunState(ABC, Generic[T]):
         for name, tensor in tensors.items():
             if not tensor.isfinite().all():
                 raise self.diverged(f"The weights ({name.partition('.')[2]}) are")
-        write_tensors(self.folder.checkpoint, tensors, step=self.step)
+        facts: dict[str, float] = {"step": self.step}
+        if self.config.pacing:  # The clock's revisions, before the steps that follow them.
+            self.folder.write_config(self.config)
+            facts |= {"seconds": self.spent} if self.step < self.config.total else {}
+        write_tensors(self.folder.checkpoint, tensors, **facts)
         self.saved_step = self.step
         self.export()
 

@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from unbraid.data.imageset import ImageSet
-from unbraid.hardware import uses_bf16
+from unbraid.hardware import training_type
 from unbraid.methods.stage import Batch, Losses, Stage, Update
 from unbraid.nn.rows import Draws
 from unbraid.nn.tables import CodeTable
 from unbraid.training.batches import BatchBuffer, Order, choose
 from unbraid.training.config import Runtime
-from unbraid.training.optimisers import Adam, Easing
+from unbraid.training.lanes import Lanes, lane_count
+from unbraid.training.optimisers import Adam, Easing, Gradients
 from unbraid.training.ranks import Ranks
 
 StepLosses = tuple[list[str], Tensor]
@@ -33,15 +35,25 @@ class Executor:
     device: torch.device
     runtime: Runtime = field(default_factory=Runtime)
     ranks: Ranks = field(default_factory=Ranks)
+    splits: Mapping[str, int] = field(default_factory=dict)
+    """For the stages that would not fit in memory, a larger `runtime.accumulate`."""
 
     @property
-    def bf16(self) -> bool:
-        return uses_bf16(self.device, self.runtime.precision)
+    def dtype(self) -> torch.dtype:
+        return training_type(self.device, self.runtime.precision)
 
-    def parts(self, stage: Stage) -> list[list[slice]]:
-        """For each rank, the runs of a batch's rows that it takes one after another."""
+    def accumulation(self, stage: Stage) -> int:
+        return self.splits.get(stage.name, self.runtime.accumulate)
+
+    def lanes(self, stage: Stage) -> int:
+        if self.device.type != "cpu" or self.runtime.compile:
+            return 1
+        return lane_count(stage, stage.batch_size // (self.ranks.count * self.accumulation(stage)))
+
+    def parts(self, stage: Stage, lanes: int = 1) -> list[list[slice]]:
+        """For each rank, the runs of a batch's rows that it takes, `lanes` at a time."""
         if stage.divisible:
-            return self.ranks.parts(stage.batch_size, self.runtime.accumulate)
+            return self.ranks.parts(stage.batch_size, self.accumulation(stage) * lanes)
         return [[slice(0, stage.batch_size)]] * self.ranks.count
 
 
@@ -57,16 +69,17 @@ class Stepper:
         easing: Easing = Easing(),  # noqa: B008 (immutable)
     ) -> None:
         self.stage, self.steps, self.seed = stage, steps, seed
-        self.device, self.ranks, self.bf16 = on.device, on.ranks, on.bf16
+        self.device, self.ranks, self.dtype = on.device, on.ranks, on.dtype
         self.tables = [module for module in method.modules() if isinstance(module, CodeTable)]
         self.order = Order(stage.epoch, stage.batch_size, seed)
 
-        parts = on.parts(stage)
+        self.lanes = Lanes(on.ranks.leaders(on.lanes(stage)))
+        parts = on.parts(stage, self.lanes.count)
         loads = [runs[-1].stop - runs[0].start for runs in parts]
         self.parts, self.images_a_step = parts[on.ranks.number], sum(loads)
         self.buffers = [BatchBuffer(data, stage, r.stop - r.start, on.device) for r in self.parts]
         self.optimisers = {
-            plan: Adam(plan, easing, on.device, on.ranks, loads)
+            plan: Adam(plan, easing, on.device, on.ranks, loads, self.dtype == torch.float16)
             for plan in dict.fromkeys(update.optimiser for update in stage.updates)
         }
         self.losses = {
@@ -98,18 +111,20 @@ class Stepper:
             if stage.on_start is not None:
                 stage.on_start()
             if stage.precompute is not None:
-                stage.precompute(np.unique(stage.epoch))
+                stage.precompute(stage.surveyed())
         self.ranks.follow(list(learned.values()))
 
-    def run(self, step: int) -> StepLosses:
+    def run(self, step: int, progress: float | None = None) -> StepLosses:
         """Take the stage's step number `step`. The losses stay on the device, unread."""
         seed = derive_seed(self.seed, step)
         self._seed(seed)
+        progress = (step + 0.5) / self.steps if progress is None else progress
         indices, mirrored = choose(self.stage, self.order[step], seed)
-        for buffer, rows in zip(self.buffers, self.parts, strict=True):
-            buffer.fill(indices[:, rows], mirrored[:, rows], (step + 0.5) / self.steps)
         due = tuple(step % update.every == 0 for update in self.stage.updates)
-        return self._compute(due) if self.stream is None else self._replay(due, self.stream)
+        with self.lanes.open():
+            for buffer, rows in zip(self.buffers, self.parts, strict=True):
+                buffer.fill(indices[:, rows], mirrored[:, rows], progress)
+            return self._compute(due) if self.stream is None else self._replay(due, self.stream)
 
     def _seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
@@ -129,21 +144,29 @@ class Stepper:
 
     def _update(self, update: Update, batches: list[Batch]) -> Losses:
         optimiser, draws = self.optimisers[update.optimiser], Draws(self.stage.batch_size)
+        parts = zip(batches, self.parts, strict=True)
         shares = []
-        for batch, rows in zip(batches, self.parts, strict=True):
-            precision = torch.autocast(
-                self.device.type, torch.bfloat16, self.bf16, cache_enabled=False
-            )
-            with draws.for_rows(rows), precision:
-                losses = self.losses[update](batch)
-            values = torch.stack([loss.float() for loss in losses.values()])
-            values = values * (len(batch.indices) / self.images_a_step)
-            optimiser.accumulate(values.sum())
-            shares.append(values.detach())
-            for table in self.tables:
-                table.lookups.clear()
+        for names, values, gradients in self.lanes.run(  # noqa: B007 (all have the same names)
+            [partial(self._part, update, draws, *part) for part in parts]
+        ):
+            optimiser.accumulate(gradients)
+            shares.append(values)
         optimiser.step(batches[0].progress)
-        return dict(zip(losses, sum(shares[1:], shares[0]), strict=True))
+        return dict(zip(names, sum(shares[1:], shares[0]), strict=True))
+
+    def _part(
+        self, update: Update, draws: Draws, batch: Batch, rows: slice
+    ) -> tuple[list[str], Tensor, Gradients]:
+        halved = self.dtype != torch.float32
+        precision = torch.autocast(self.device.type, self.dtype if halved else None, halved, False)
+        with draws.for_rows(rows), precision:
+            losses = self.losses[update](batch)
+        values = torch.stack([loss.float() for loss in losses.values()])
+        values = values * (len(batch.indices) / self.images_a_step)
+        gradients = self.optimisers[update.optimiser].gradients(values.sum())
+        for table in self.tables:
+            table.lookups.clear()
+        return list(losses), values.detach(), gradients
 
     def _replay(self, due: tuple[bool, ...], stream: torch.cuda.Stream) -> StepLosses:
         """Launching a step's kernels one by one takes longer than running them, so each set of

@@ -24,7 +24,7 @@ import PIL
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from unbraid.console import progress_bar, say
+from unbraid.console import announced, say
 from unbraid.data.boxes import Box
 from unbraid.data.cache import store
 from unbraid.data.decode import Original
@@ -182,9 +182,8 @@ def _write(
         return read_views(files[number].name, source, framing, cuts[number] if cuts else None)
 
     rows, faults, extents, checksum = [], [], list[Extent](), 0
-    with progress_bar() as bar, closing(in_parallel(files, read)) as results:
-        task = bar.add_task("Packing images", total=len(files))
-        for number, result in enumerate(results):
+    with closing(in_parallel(files, read)) as results:
+        for number, result in enumerate(announced(results, len(files), "Packing images")):
             try:
                 views = result.result()
             except Unreadable as fault:
@@ -199,7 +198,6 @@ def _write(
                     Row(number, view.part, digest, *view.source_size, view.ours, view.photo)
                 )
                 extents += [view.extent] if view.extent else []
-            bar.advance(task)
     found = choose_range(extents) if extents else None
     if framing.range is None and any(choose_range([extent]) != found for extent in extents):
         # Each deep image was scaled by its own range. Only now is the whole set's known.
