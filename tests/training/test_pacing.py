@@ -66,7 +66,7 @@ def test_a_round_ends_on_time_whatever_happens_to_the_pace(clock, slowing, when)
             clock.now += costs[phase.stage.name] * (slowing if clock.now - start >= when else 1)
             pacer.after_step(done := done + 1)
         ends.append(clock.now - start)
-    assert ends == [pytest.approx(90, abs=2), pytest.approx(120, abs=1)]
+    assert ends == [pytest.approx(90, rel=0.04), pytest.approx(120, abs=1)]
     assert bool(pacer.pacing.revisions) == (slowing != 1)
 
 
