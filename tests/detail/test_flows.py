@@ -51,10 +51,11 @@ def test_a_fainter_pattern_is_kept_and_an_opposite_one_is_not():
 
 def test_the_way_back_is_the_negative_and_equal_poses_move_nothing():
     detail = Detail(4, 4, 32)
-    torch.nn.init.normal_(detail.flows[-1].weight)
+    torch.nn.init.normal_(detail.flows[-1].weight, std=0.1)
     a, b = torch.randn(2, 3, 36)
-    assert detail.halfway(a, b).any()
-    assert torch.equal(detail.halfway(a, b), -detail.halfway(b, a))
+    for there, back in zip(detail.halfway(a, b), detail.halfway(b, a), strict=True):
+        assert there.any()
+        assert torch.equal(there, -back)
     assert not detail.move(a, a).flow.any()
 
 

@@ -19,7 +19,7 @@ from unbraid.extras import require_extra
 from unbraid.files import AnyPath, atomic_write
 from unbraid.methods.base import Method
 from unbraid.model import Model, as_model
-from unbraid.model.detail import shortfall
+from unbraid.model.detail import Source, moved
 from unbraid.nn.detail import Detail
 from unbraid.outputs import make_folder, output_folder
 from unbraid.pictures.resizing import resized
@@ -57,9 +57,11 @@ class _Detail(nn.Module):
     def forward(
         self, content: Tensor, style: Tensor, redrawn: Tensor, drawn: Tensor, photos: Tensor
     ) -> tuple[Tensor, Tensor]:
-        poses = self.detail.read(style)
-        move = self.detail.move(poses, self.detail.with_own(poses, self.detail.read(content)))
-        return self.detail(photos, move, style), shortfall(style, redrawn, drawn, move)
+        source, guide = (
+            Source(style, self.detail.read(style).poses, redrawn),
+            self.detail.read(content),
+        )
+        return moved(self.detail, source, photos, guide.poses, drawn, guide)
 
 
 def export(model: Model | AnyPath, out: AnyPath, *, force: bool = False) -> float:

@@ -36,6 +36,10 @@ class MethodSettings(Settings):
         """These settings, with those left to `auto` decided."""
         return self
 
+    def for_features(self, at_hand: bool) -> Self:
+        """Likewise, by whether DINOv2's weights are at hand."""
+        return self
+
 
 S = TypeVar("S", bound=MethodSettings)
 

@@ -232,5 +232,5 @@ class Dismo(LatentMethod[DismoSettings]):
             self.codes_stage(epoch, updates, self.inference_loss),
             self.encoders_stage(epoch, self.inference_loss),
             self.synthesis_stage(epoch, self.synthesis_loss, self.encoders),
-            *self.detail_stages(),
+            *self.detail_stages(steps),
         ]

@@ -8,7 +8,7 @@ codes. `synthesis` trains encoders and generator together, with a discriminator 
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from unbraid.methods.base import Method, MethodSettings
 from unbraid.methods.detail import DetailSettings, DetailTraining
 from unbraid.methods.sampling import affordable_images, balanced
 from unbraid.methods.stage import (
+    DETAIL,
     Batch,
     Loss,
     Losses,
@@ -89,10 +90,16 @@ class LatentSettings(MethodSettings):
             "codes": self.codes.share,
             "encoders": self.encoders.share,
             "synthesis": self.synthesis.share,
-        } | ({"detail": self.detail.share} if self.detail.share else {})
+        } | ({DETAIL: self.detail.share} if self.detail.share else {})
 
     def pretrained(self) -> list[str]:
-        return self.loss.pretrained() + self.adversarial.pretrained() + self.encoder.pretrained()
+        groups = self.loss, self.adversarial, self.encoder, self.detail
+        return [name for group in groups for name in group.pretrained()]
+
+    def for_features(self, at_hand: bool) -> Self:
+        if self.detail.parts != "auto":
+            return self
+        return self.model_copy(update={"detail": self.detail.model_copy(update={"parts": at_hand})})
 
     def unused(self) -> dict[str, str]:
         return (
@@ -134,9 +141,9 @@ class LatentMethod(Method[S]):
 
     def __init__(self, settings: S, size: Size) -> None:
         super().__init__(settings, size)
-        if settings.detail.share:
+        if (detail := settings.detail).share:
             with torch.random.fork_rng(devices=[]):  # The codes start the same with or without.
-                self.detail = Detail(settings.detail.pose_size, settings.detail.width, size)
+                self.detail = Detail(detail.pose_size, detail.width, size, detail.mirror)
 
     @abstractmethod
     def learned_codes(self, batch: Batch) -> Codes:
@@ -159,8 +166,10 @@ class LatentMethod(Method[S]):
         # Synthesis moves this copy, and `generator` follows it as a moving average.
         self.live_generator = copy.deepcopy(self.generator) if settings.synthesis.share else None
 
-    def detail_stages(self) -> list[Stage]:
-        return [] if self.detail is None else [self.detail_training.stage(self.detail)]
+    def detail_stages(self, steps: Mapping[str, int]) -> list[Stage]:
+        if self.detail is None:
+            return []
+        return [self.detail_training.stage(self.detail, steps[DETAIL])]
 
     def epoch(self, steps: Mapping[str, int]) -> NDArray[np.int64]:
         """As many images as `codes` has the steps to fit."""

@@ -139,5 +139,5 @@ class Lord(LatentMethod[LordSettings]):
             self.codes_stage(epoch, [update], self.encoder_loss, precompute=cluster),
             self.encoders_stage(epoch, self.encoder_loss),
             self.synthesis_stage(epoch, self.amortised_loss, self.encoders),
-            *self.detail_stages(),
+            *self.detail_stages(steps),
         ]

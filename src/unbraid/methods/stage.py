@@ -110,10 +110,12 @@ class Stage:
     """The codes that the stage is learning, where they are not yet the encoders'."""
     divisible: bool = True
     """Its losses are means over images, so ranks can share a batch. Otherwise each takes it all."""
+    survey: NDArray[np.int64] | None = None
+    """The images to precompute, if not all of the epoch's."""
 
     def surveyed(self) -> NDArray[np.int64]:
         """The images that `precompute` is given."""
-        return np.unique(self.epoch)
+        return np.unique(self.epoch) if self.survey is None else self.survey
 
 
 def moving_average(

@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from unbraid.codes import Codes
 from unbraid.data.traits import attributes_of, traits_of
 from unbraid.model.translation import Encoded, Translator
-from unbraid.nn.detail import SIDE, Detail, Move
+from unbraid.nn.detail import SIDE, Detail, Guide, Move
 from unbraid.nn.filters import blurred, local_contrast
 from unbraid.nn.flows import warp_photos
 from unbraid.pictures.resizing import resized
 
-_MOST_STRAIN = 0.85
+_SMEARING, _MIRRORING, _CLEARLY_LESS = 0.9, 0.4, 0.75
 _FAITHFUL = 0.04
 _SAMPLES, _SLIGHT = 16, 0.35
 _LEAST_ERROR = 0.02
@@ -31,6 +31,44 @@ class Source:
     redrawn: Tensor
     """What the generator makes of their own codes."""
 
+    def mirrored(self, detail: Detail) -> "Source":
+        images = self.images.flip(3)
+        return Source(images, detail.read(images).poses, self.redrawn.flip(3))
+
+    def tried(
+        self, detail: Detail, wanted: Tensor, drawn: Tensor, guide: Guide | None
+    ) -> tuple[Tensor, Move]:
+        """The shortfall and the move. The photos keep their traits."""
+        move = detail.move(self.poses, detail.with_own(self.poses, wanted), guide)
+        return shortfall(self.images, self.redrawn, drawn, move), move
+
+
+def moved(
+    detail: Detail,
+    source: Source,
+    photos: Tensor,
+    wanted: Tensor,
+    drawn: Tensor,
+    guide: Guide | None,
+) -> tuple[Tensor, Tensor]:
+    """`photos`, which are the source's at any size, in the wanted poses, and their shortfall.
+
+    A turn from one side to the other is far shorter for the mirror image, so that serves instead.
+    """
+    short, move = source.tried(detail, wanted, drawn, guide)
+    small = source.images
+    if detail.mirrors:
+        other_short, other = source.mirrored(detail).tried(detail, wanted, drawn, guide)
+        nearer = (move.strain > _MIRRORING) & (other.strain < _CLEARLY_LESS * move.strain)
+        flips = (other_short <= 1) & (nearer | (short > 1))
+        pairs = [(short, other_short), (photos, photos.flip(3)), (small, small.flip(3))]
+        short, photos, small, *fields = (
+            torch.where(flips.view(-1, *[1] * (own.ndim - 1)), theirs, own)
+            for own, theirs in (*pairs, *zip(move, other, strict=True))
+        )
+        move = Move(*fields)
+    return detail(photos, move, small), short
+
 
 def shortfall(photo: Tensor, redrawn: Tensor, drawn: Tensor, move: Move) -> Tensor:
     """Above 1, the pose is out of the photo's reach, and the codes' drawing must serve.
@@ -40,14 +78,14 @@ def shortfall(photo: Tensor, redrawn: Tensor, drawn: Tensor, move: Move) -> Tens
     """
     images = [resized(one, SIDE) for one in (photo, redrawn, drawn)]
     images.append(warp_photos(images[0], move.flow))
-    own, redrawn, drawn, moved = (
+    own, redrawn, drawn, made = (
         local_contrast(F.avg_pool2d(x, 2))[:, 0].flatten(1) for x in images
     )
-    before, after = (1 - F.cosine_similarity(*pair) for pair in ((own, redrawn), (moved, drawn)))
+    before, after = (1 - F.cosine_similarity(*pair) for pair in ((own, redrawn), (made, drawn)))
     # The worse the generator redraws the photo, the less its word counts.
     doubt = (images[0] - images[1]).abs().mean((1, 2, 3)) / _FAITHFUL
     allowed = (before + _LEAST_ERROR) * (1 + doubt**3)
-    return torch.maximum(after / allowed, move.strain / _MOST_STRAIN)
+    return torch.maximum(after / allowed, move.strain / _SMEARING)
 
 
 class DetailTranslator(Translator):
@@ -59,8 +97,11 @@ class DetailTranslator(Translator):
         return self.networks.detail
 
     @torch.no_grad()
-    def poses(self, images: Tensor) -> Tensor:
+    def guide(self, images: Tensor) -> Guide:
         return self.detail.read(images.to(self._weight()))
+
+    def poses(self, images: Tensor) -> Tensor:
+        return self.guide(images).poses
 
     def source(self, photos: Encoded) -> Source:
         assert photos.images is not None
@@ -137,9 +178,9 @@ class DetailTranslator(Translator):
             weights = [(start, 1 - first), (end, first)]
         else:
             weights = [(start, torch.ones_like(first))]
-        wanted = None
+        wanted = guide = None
         if start.images is not None and not shares["content"].any():
-            wanted = self.poses(start.images)
+            wanted = (guide := self.guide(start.images)).poses
         elif start.images is not None and end.images is not None:
             wanted = self.poses(start.images).lerp(self.poses(end.images), shares["content"])
         result = plain = resized(drawn, self.size)
@@ -151,21 +192,16 @@ class DetailTranslator(Translator):
                 made, short = self._restyled(source, photos, end, codes, drawn, shares, wanted)
             else:
                 alone = drawn if (weight == 1).all() else self.draw(_posed(photos, codes))
-                made, short = self._moved(source, self.aim(source, wanted, alone), alone)
+                poses = self.aim(source, alone) if wanted is None else wanted
+                large = resized(source.images, self.size)
+                made, short = moved(self.detail, source, large, poses, alone, guide)
             usable = (short <= 1) & (weight[:, 0] >= 0) & (weight[:, 0] <= 1)
             result = result + (weight * usable[:, None])[..., None, None] * (made - plain)
         return result.clamp(0, 1)
 
-    def aim(self, source: Source, wanted: Tensor | None, drawn: Tensor) -> Tensor:
+    def aim(self, source: Source, drawn: Tensor) -> Tensor:
         """Where no picture shows the wanted pose, the step to it is read from two drawings."""
-        if wanted is None:
-            wanted = source.poses + self.poses(drawn) - self.poses(source.redrawn)
-        return self.detail.with_own(source.poses, wanted)
-
-    def _moved(self, source: Source, poses: Tensor, drawn: Tensor) -> tuple[Tensor, Tensor]:
-        move = self.detail.move(source.poses, poses)
-        made = self.detail(resized(source.images, self.size), move)
-        return made, shortfall(source.images, source.redrawn, drawn, move)
+        return source.poses + self.poses(drawn) - self.poses(source.redrawn)
 
     def _restyled(
         self,
@@ -179,7 +215,8 @@ class DetailTranslator(Translator):
     ) -> tuple[Tensor, Tensor]:
         """The photo with another class's traits, and in another style's colours."""
         posed = _posed(photos, codes)
-        poses = self.aim(source, wanted, self.draw(posed))
+        wanted = self.aim(source, self.draw(posed)) if wanted is None else wanted
+        poses = self.detail.with_own(source.poses, wanted)
         if "label" in shares and self.class_is_slight:
             classes = self._nearest_classes(end.codes.present()["label"])
             theirs = map(self.with_traits, poses.split(1), classes)
@@ -188,7 +225,9 @@ class DetailTranslator(Translator):
         if "style" in shares and shares["style"].any():
             unstyled = self.draw(codes.replace(style=posed.present()["style"]))
             tint = _softened(drawn - unstyled)
-        made, short = self._moved(source, poses, drawn - tint)
+        move = self.detail.move(source.poses, poses)
+        made = self.detail(resized(source.images, self.size), move)
+        short = shortfall(source.images, source.redrawn, drawn - tint, move)
         if "label" in shares and not self.class_is_slight:  # Its class is who it is.
             short = short.masked_fill(shares["label"][:, 0] != 0, torch.inf)
         return made + F.interpolate(tint, made.shape[2:], mode="bicubic"), short

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from PIL import Image
@@ -11,9 +12,9 @@ from torch import Tensor
 from unbraid.codes import Codes
 from unbraid.data.boxes import Box, cut_out
 from unbraid.errors import UnbraidError, nearest_names
-from unbraid.model.detail import DetailTranslator, Source, shortfall
+from unbraid.model.detail import DetailTranslator, Source
 from unbraid.model.translation import spelled
-from unbraid.nn.detail import Move
+from unbraid.nn.detail import Guide, Move
 from unbraid.pictures.canvas import Change, changed
 from unbraid.sizes import aspect_of, sides
 
@@ -36,15 +37,19 @@ class Pose:
 
     content: Tensor
     detail: Tensor
+    guide: Guide | None = None
+    """The picture that it was read from, or that it was last moved towards."""
 
     def moved(self, start: "Pose", end: "Pose", share: float) -> "Pose":
         """By that share of the way from `start` to `end`."""
         content = self.content + share * (end.content - start.content)
-        return Pose(content, self.detail + share * (end.detail - start.detail))
+        detail = self.detail + share * (end.detail - start.detail)
+        return Pose(content, detail, end.guide or self.guide)
 
 
 def pose_of(translator: DetailTranslator, image: Tensor) -> Pose:
-    return Pose(translator.encode(image).content, translator.poses(image))
+    guide = translator.guide(image)
+    return Pose(translator.encode(image).content, guide.poses, guide)
 
 
 def check_strength(strength: float) -> None:
@@ -89,7 +94,7 @@ class Puppet:
         self.pose = Pose(self.own.content, self.sources[0].poses)
         codes = Codes.concatenate([photo.codes for photo in photos])
         self.codes = codes.map(lambda code: code.mean(0, keepdim=True))
-        self.crops = [self._crop(shot, translator.detail.side), *map(self._crop, also)]
+        self.small, self.also = self._crop(shot, translator.detail.side), also
         self.drawn = 0
         """How many poses were out of every photo's reach."""
 
@@ -99,21 +104,26 @@ class Puppet:
         crop = cut_out(shot.picture, shot.box, round(box.width), round(box.height))
         return crop.to(self.sources[0].images)
 
+    @cached_property
+    def _others(self) -> list[tuple[Source, Tensor]]:
+        """What can stand in for the photo, each with its crop at the photo's resolution."""
+        detail = self.translator.detail
+        plain = list(zip(self.sources, map(self._crop, (self.shot, *self.also)), strict=True))
+        mirrored = [(source.mirrored(detail), crop.flip(3)) for source, crop in plain]
+        return plain[1:] + mirrored * detail.mirrors
+
     @torch.no_grad()
     def posed(self, pose: Pose) -> Image.Image:
-        """From the photo itself if it can show the pose, else from the nearest other one."""
+        """From the photo itself if it can show the pose, else from the nearest stand-in."""
         drawn = self.translator.draw(self.own.replace(content=pose.content))
         short, move = self._tried(self.sources[0], pose, drawn)
         if short <= 1:
             return self._with(move)
         drawn = self.translator.draw(self.codes.replace(content=pose.content))
-        tries = [self._tried(source, pose, drawn) for source in self.sources[1:]]
-        if tries:
-            (short, move), crop = min(
-                zip(tries, self.crops[1:], strict=True), key=lambda t: t[0][0]
-            )
-            if short <= 1:
-                return self._replaced(self.translator.detail(crop, move))
+        tries = [(*self._tried(source, pose, drawn), crop) for source, crop in self._others]
+        if usable := [one for one in tries if one[0] <= 1]:
+            _, move, crop = min(usable, key=lambda one: one[0])
+            return self._replaced(self.translator.detail(crop, move))
         self.drawn += 1
         return self._replaced(drawn)
 
@@ -121,9 +131,8 @@ class Puppet:
         return self.posed(self.pose.moved(self.pose, pose, strength))
 
     def _tried(self, source: Source, pose: Pose, drawn: Tensor) -> tuple[float, Move]:
-        wanted = self.translator.detail.with_own(source.poses, pose.detail)
-        move = self.translator.detail.move(source.poses, wanted)
-        return float(shortfall(source.images, source.redrawn, drawn, move)), move
+        short, move = source.tried(self.translator.detail, pose.detail, drawn, pose.guide)
+        return float(short), move
 
     @torch.no_grad()
     def edited(self, traits: tuple[str, ...], strength: float) -> Image.Image:
@@ -132,7 +141,7 @@ class Puppet:
         return self._with(self.translator.detail.move(poses, wanted))
 
     def _with(self, move: Move) -> Image.Image:
-        colours = self.translator.detail.colours(self.crops[0], move)
+        colours = self.translator.detail.colours(self.small, move)
         return self._changed(move.flow, colours, move.mask)
 
     def _replaced(self, image: Tensor) -> Image.Image:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unbraid.nn.filters import blurred, local_contrast, ramp
-from unbraid.nn.flows import from_halfway, strain, warp, warp_photos
+from unbraid.nn.flows import from_halfway, places, strain, warp, warp_photos
 from unbraid.nn.layers import channels_last, he
 from unbraid.pictures.resizing import resized
 from unbraid.sizes import Size, area
@@ -24,9 +24,11 @@ SIDE = 64
 """Poses are read from a square of this side, whatever the model's size."""
 MOST_TRAITS = 32
 _CELLS, _HIDDEN = 16, 128
-_MOST_STRAIN = 0.45
+MOST_STRAIN = 0.55
+_RIGID, _RIGID_SCALE, _MOST_ZOOM = 6, 0.05, 0.04
 _ALIKE, _FAINTEST = 0.55, 2.5
-_KEPT, _PAINTED = 0.15, 0.28
+_TRUSTED, _EXPRESSED = (0.3, 0.55), 0.5
+_KEPT, _PAINTED = 0.26, 0.38
 """Where typical layouts differ by less than the one, the photo is kept; by the other, painted."""
 
 
@@ -37,9 +39,16 @@ class Move(NamedTuple):
     mask: Tensor
     """1 where no flow gives the new layout, as where a mouth opens."""
     layout: Tensor
-    """The new pose's typical local contrast."""
+    """The local contrast to paint: that typical of the new pose, or a guide's."""
     strain: Tensor
     """For each picture, the root mean square stretch on the subject that the whole way takes."""
+
+
+class Guide(NamedTuple):
+    """The pictures that show the wanted poses. What is painted follows their outlines."""
+
+    contrast: Tensor
+    poses: Tensor
 
 
 def weighted_strain(flow: Tensor, layout: Tensor) -> Tensor:
@@ -98,9 +107,11 @@ class Detail(nn.Module):
     slots: Tensor
     """For each trait a checksum of its name, or -1. Fine-tuning keeps a trait in its place."""
     cosines: Tensor
+    places: Tensor
 
-    def __init__(self, pose_size: int, width: int, size: Size) -> None:
+    def __init__(self, pose_size: int, width: int, size: Size, mirrors: bool = True) -> None:
         super().__init__()
+        self.mirrors = mirrors
         self.pose_size, inputs = pose_size, pose_size + MOST_TRAITS
         self.side = SIDE if area(size) < 2 * SIDE**2 else 2 * SIDE
         """That of the square in which the painter works."""
@@ -113,7 +124,8 @@ class Detail(nn.Module):
             he(nn.Linear(_HIDDEN, inputs), 0.3),
         )
         self.layouts = _perceptron(inputs, 2 * SIDE**2, 0.04)
-        self.flows = _perceptron(2 * inputs, 2 * _CELLS**2, 0)
+        self.flows = _perceptron(2 * inputs, _RIGID + 2 * _CELLS**2, 0)
+        self.depths = _perceptron(inputs, _CELLS**2, 0)
         self.painter = Painter(width)
         self.offsets = he(nn.Linear(MOST_TRAITS, pose_size), 0)
         """The mean of a pose's own numbers, given its traits: they may show a smile too."""
@@ -122,6 +134,7 @@ class Detail(nn.Module):
         waves = torch.arange(_CELLS)
         cosines = torch.cos(math.pi * (waves[:, None] + 0.5) * waves / _CELLS) / (1 + waves / 2)
         self.register_buffer("cosines", 0.12 * cosines, persistent=False)
+        self.register_buffer("places", places(_CELLS, _CELLS).permute(2, 0, 1), persistent=False)
 
     def slot(self, trait: str) -> int | None:
         """Where a trait is in a pose."""
@@ -134,10 +147,11 @@ class Detail(nn.Module):
             if self.slot(trait) is None and -1 in (slots := self.slots.tolist()):
                 self.slots[slots.index(-1)] = _key(trait)
 
-    def read(self, images: Tensor) -> Tensor:
-        """The poses of images of any size."""
-        own, logits = self.scores(local_contrast(resized(images, SIDE)))
-        return torch.cat([own, logits.sigmoid() * (self.slots >= 0)], dim=1)
+    def read(self, images: Tensor) -> Guide:
+        """Images of any size."""
+        contrast = local_contrast(resized(images, SIDE))
+        own, logits = self.scores(contrast)
+        return Guide(contrast, torch.cat([own, logits.sigmoid() * (self.slots >= 0)], dim=1))
 
     def scores(self, contrast: Tensor) -> tuple[Tensor, Tensor]:
         """The pose's own numbers, and the traits' logits."""
@@ -148,20 +162,47 @@ class Detail(nn.Module):
         """The mean local contrast of the pictures in each pose."""
         return self.layouts(poses).to(poses.dtype).unflatten(1, (2, SIDE, SIDE))
 
-    def halfway(self, old: Tensor, new: Tensor) -> Tensor:
-        """The flow from `old` to half way. From `new` it is the negative, so equal poses move
-        nothing, and no part of the subject can grow both ways."""
-        waves = self.flows(torch.cat([old, new], dim=1)) - self.flows(torch.cat([new, old], dim=1))
-        waves = waves.unflatten(1, (2, _CELLS, _CELLS))
-        return (self.cosines @ waves @ self.cosines.T).to(old.dtype)
+    def halfway(self, old: Tensor, new: Tensor, most_zoom: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The flow from `old` to half way, as a rigid part and the rest. From `new` it is the
+        negative, so equal poses move nothing, and no part of the subject can grow both ways.
 
-    def move(self, old: Tensor, new: Tensor) -> Move:
+        A turning surface moves each point in one direction, by an amount that follows its depth.
+        """
+        steps = self.flows(torch.cat([old, new], dim=1)) - self.flows(torch.cat([new, old], dim=1))
+        steps, (x, y) = steps.to(old.dtype), self.places
+        right, down, zoom, roll, yaw, pitch = _RIGID_SCALE * steps[:, :_RIGID].T[..., None, None]
+        dome = (-2.5 * (x * x + y * y)).exp()  # Without a first guess, nothing would turn.
+        depth = 2 * dome + 8 * self._summed(self.depths((old + new) / 2))[:, 0].to(old.dtype)
+        zoom = zoom.clamp(-most_zoom, most_zoom)
+        rigid = (
+            right + zoom * x - roll * y + yaw * depth,
+            down + zoom * y + roll * x + pitch * depth,
+        )
+        return torch.stack(rigid, dim=1), self._summed(steps[:, _RIGID:]).to(old.dtype)
+
+    def _summed(self, waves: Tensor) -> Tensor:
+        return self.cosines @ waves.unflatten(1, (-1, _CELLS, _CELLS)) @ self.cosines.T
+
+    def flow(self, old: Tensor, new: Tensor, share_of_rest: float = 1.0) -> Tensor:
+        """The subject keeps about its size: a smaller one would need pixels beyond the picture."""
+        rigid, rest = self.halfway(old, new, _MOST_ZOOM)
+        return from_halfway(rigid + share_of_rest * rest)
+
+    def move(self, old: Tensor, new: Tensor, guide: Guide | None = None) -> Move:
         """It stops short of `new` where the whole way would visibly stretch the subject."""
-        whole = weighted_strain(from_halfway(self.halfway(old, new)), self.layout(new)).sqrt()
-        new = old.lerp(new, _MOST_STRAIN / whole.clamp(min=_MOST_STRAIN)[:, None])
-        flow, layout = from_halfway(self.halfway(old, new)), self.layout(new)
-        unlike = unlikeness(self.layout(old), layout, flow)
-        return Move(flow, blurred(ramp(unlike, _KEPT, _PAINTED), 3), layout, whole)
+        whole = weighted_strain(self.flow(old, new), self.layout(new)).sqrt()
+        new = old.lerp(new, MOST_STRAIN / whole.clamp(min=MOST_STRAIN)[:, None])
+        flow, layout = self.flow(old, new), self.layout(new)
+        mask = blurred(ramp(unlikeness(self.layout(old), layout, flow), _KEPT, _PAINTED), 3)
+        if guide is not None:
+            shown = warp(guide.contrast, self.flow(guide.poses, new))
+            # Where a hand or a microphone hides the guide's subject, it says nothing.
+            both, first, second = _products(shown, layout, 11)
+            trust = ramp(both / (first * second + 1e-6).sqrt(), *_TRUSTED)
+            layout = layout.lerp(guided(layout, shown), trust)
+            # The guide is another individual, whose proportions pass for an expression in part.
+            flow = self.flow(old, new, _EXPRESSED)
+        return Move(flow, mask, layout, whole)
 
     def colours(self, photos: Tensor, move: Move) -> Tensor:
         """What the painter draws under the mask."""
@@ -192,12 +233,21 @@ def unlikeness(old: Tensor, new: Tensor, flow: Tensor, alike: float = _ALIKE) ->
     It is 0 while their cosine is above `alike`: a fainter or narrower eye is still the photo's.
     A pattern that is under 1 / `_FAINTEST` of the other has come or gone.
     """
-    moved = warp(old, flow)
-    products = torch.stack([moved * moved, new * new, moved * new], dim=1).sum(2)
-    first, second, both = blurred(products, 7).split(1, dim=1)
+    both, first, second = _products(warp(old, flow), new, 7)
     crossed = (alike * (first * second).sqrt() - both).clamp(min=0).sqrt()
     lone = torch.maximum(first, second).sqrt() - _FAINTEST * torch.minimum(first, second).sqrt()
     return torch.maximum(crossed, lone)
+
+
+def guided(layout: Tensor, contrast: Tensor) -> Tensor:
+    """A picture's own lightness with the typical redness, so that its colours stay its own."""
+    return torch.cat([contrast[:, :1], layout[:, 1:]], dim=1)
+
+
+def _products(first: Tensor, second: Tensor, side: int) -> tuple[Tensor, ...]:
+    """The local means of their product and of their squares."""
+    products = torch.stack([first * second, first * first, second * second], dim=1).sum(2)
+    return blurred(products, side).split(1, dim=1)
 
 
 def _key(trait: str) -> int:

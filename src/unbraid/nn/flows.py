@@ -9,10 +9,15 @@ from unbraid.nn.augment import sample
 from unbraid.pictures.canvas import folded_in
 
 
+def places(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
+    """Rows x columns x 2: the cells' centres."""
+    y, x = ((2 * torch.arange(n, device=device) + 1) / n - 1 for n in (rows, columns))
+    return torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=2)
+
+
 def _grid(images: Tensor, flow: Tensor, mode: str) -> Tensor:
-    y, x = ((2 * torch.arange(n, device=images.device) + 1) / n - 1 for n in images.shape[2:])
-    places = torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=2).to(flow)
-    return places + F.interpolate(flow, images.shape[2:], mode=mode).permute(0, 2, 3, 1)
+    offsets = F.interpolate(flow, images.shape[2:], mode=mode).permute(0, 2, 3, 1)
+    return places(images.shape[2], images.shape[3], images.device).to(flow) + offsets
 
 
 def warp(maps: Tensor, flow: Tensor) -> Tensor:

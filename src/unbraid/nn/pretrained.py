@@ -42,6 +42,11 @@ def require_weights(names: Iterable[str]) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if path is not None}
 
 
+def are_at_hand(names: Iterable[str]) -> bool:
+    """It downloads them if it can."""
+    return all(map(_find, names))
+
+
 def _find(name: str) -> Path | None:
     if folder := os.environ.get(WEIGHTS_VARIABLE):
         path = Path(folder).expanduser() / f"{name}.safetensors"

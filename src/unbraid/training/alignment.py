@@ -16,7 +16,7 @@ from unbraid.errors import UnbraidError
 from unbraid.model import Model
 from unbraid.model.crops import photo_keys, recorded_cropper, recorded_locations
 from unbraid.model.subject import FEATURES, read_locator, write_locator
-from unbraid.nn.pretrained import DINOV2, require_weights
+from unbraid.nn.pretrained import DINOV2, are_at_hand, require_weights
 from unbraid.subject.features import PatchFeatures
 from unbraid.subject.gate import learn_gate
 from unbraid.subject.learning import learn_subject
@@ -41,6 +41,11 @@ class Aligner:
     @property
     def aligned(self) -> bool:
         return bool(self.locations)
+
+    @property
+    def has_features(self) -> bool:
+        """Whether the model finds subjects, and the published weights for that are at hand."""
+        return self.locator is not None and are_at_hand([DINOV2])
 
     def open(self, data: Source, request: Request, keeps_shape: bool) -> Dataset:
         """With `keeps_shape`, images that are framed on an oblong subject give the model theirs."""
@@ -90,9 +95,7 @@ class Aligner:
             return asked, [] if asked else [f"{_WITHOUT}."]
         if request.preset == "tiny" or self.parent is not None:
             return False, [f"{_WITHOUT}. --find changes that."]
-        try:
-            require_weights([DINOV2])
-        except UnbraidError:
+        if not are_at_hand([DINOV2]):
             return False, [f"{_WITHOUT}, since the weights for that could not be had."]
         return True, []
 

@@ -13,7 +13,7 @@ from unbraid.errors import UnbraidError
 from unbraid.evaluation.verdict import data_cautions, default_method, is_worse, judge
 from unbraid.model import Model
 from unbraid.model.folder import CONFIG, VERDICT, write_verdict
-from unbraid.nn.pretrained import require_weights
+from unbraid.nn.pretrained import are_at_hand, require_weights
 from unbraid.sizes import size_text
 from unbraid.storage import read_document, same_shapes, write_json
 from unbraid.training import extension
@@ -91,14 +91,11 @@ def _has_steps_to_take(launch: Launch, request: Request, finished: Model | None)
 
 def _without_download(request: Request, dataset: Dataset) -> str | None:
     """The method to fall back on, if the default one's pretrained weights cannot be had."""
-    try:
-        require_weights(request.method_settings().pretrained())
-    except UnbraidError:
-        if (other := default_method(dataset.train, offline=True)) == request.method:
-            raise
-        say(f"Training {other}, since the pretrained weights of {request.method} cannot be had.")
-        return other
-    return None
+    other = default_method(dataset.train, offline=True)
+    if other == request.method or are_at_hand(request.method_settings().pretrained()):
+        return None
+    say(f"Training {other}, since the pretrained weights of {request.method} cannot be had.")
+    return other
 
 
 def _train(

@@ -239,5 +239,5 @@ class Kin(LatentMethod[KinSettings]):
             self.codes_stage(epoch, [update], self.swaps_loss, partial(self._find_kin, warm)),
             self.encoders_stage(epoch, self.swaps_loss),
             self.synthesis_stage(epoch, self.synthesis_loss, self.encoders),
-            *self.detail_stages(),
+            *self.detail_stages(steps),
         ]
