@@ -57,10 +57,8 @@ class _Detail(nn.Module):
     def forward(
         self, content: Tensor, style: Tensor, redrawn: Tensor, drawn: Tensor, photos: Tensor
     ) -> tuple[Tensor, Tensor]:
-        source, guide = (
-            Source(style, self.detail.read(style).poses, redrawn),
-            self.detail.read(content),
-        )
+        source = Source(style, self.detail.read(style).poses, redrawn)
+        guide = self.detail.read(content)
         return moved(self.detail, source, photos, guide.poses, drawn, guide)
 
 

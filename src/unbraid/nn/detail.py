@@ -174,11 +174,9 @@ class Detail(nn.Module):
         dome = (-2.5 * (x * x + y * y)).exp()  # Without a first guess, nothing would turn.
         depth = 2 * dome + 8 * self._summed(self.depths((old + new) / 2))[:, 0].to(old.dtype)
         zoom = zoom.clamp(-most_zoom, most_zoom)
-        rigid = (
-            right + zoom * x - roll * y + yaw * depth,
-            down + zoom * y + roll * x + pitch * depth,
-        )
-        return torch.stack(rigid, dim=1), self._summed(steps[:, _RIGID:]).to(old.dtype)
+        dx = right + zoom * x - roll * y + yaw * depth
+        dy = down + zoom * y + roll * x + pitch * depth
+        return torch.stack([dx, dy], dim=1), self._summed(steps[:, _RIGID:]).to(old.dtype)
 
     def _summed(self, waves: Tensor) -> Tensor:
         return self.cosines @ waves.unflatten(1, (-1, _CELLS, _CELLS)) @ self.cosines.T

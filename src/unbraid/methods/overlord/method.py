@@ -130,9 +130,8 @@ class Overlord(LatentMethod[OverlordSettings]):
             self._ridge_stage(epoch) or self.encoders_stage(epoch, self.encoder_loss),
             self.synthesis_stage(epoch, partial(self.synthesis_loss, encoders=trained), trained),
         ]
-        return [replace(stage, mirror=settings.mirror) for stage in stages] + self.detail_stages(
-            steps
-        )
+        stages = [replace(stage, mirror=settings.mirror) for stage in stages]
+        return stages + self.detail_stages(steps)
 
     # Where the additions join. With `paper`, content is the table's row, its anchor is 0, and all
     # encoders are trained.
