@@ -5,14 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from runs import train
 
-from unbraid.methods.stage import Optimiser
+from unbraid import UnbraidError
+from unbraid.methods.stage import Optimiser, Stage, Update
 from unbraid.nn.tables import CodeTable
-from unbraid.training import options, plan
+from unbraid.training import options
 from unbraid.training.batches import Order
 from unbraid.training.budget import split_steps
-from unbraid.training.memory import OutOfMemory
+from unbraid.training.memory import split_to_fit
 from unbraid.training.optimisers import Adam, Easing, RowAdam, rate_factor
 from unbraid.training.ranks import Ranks
+from unbraid.training.stepper import Executor
 
 
 def visit(optimiser, rows, gradient):
@@ -65,7 +67,7 @@ def test_in_fp16_a_step_that_overflows_is_skipped_and_the_scale_halved():
 
     def moved_by(slope):
         rows = table(torch.tensor([0]))
-        adam.accumulate(adam.gradients(slope * (layer.weight + rows).half().float().sum()))
+        adam.accumulate(slope * (layer.weight + rows).half().float().sum())
         table.lookups.clear()
         adam.step(torch.tensor(0.5))
         return (torch.cat([layer.weight.detach(), table.codes]) - before).flatten().tolist()
@@ -85,16 +87,22 @@ def test_fp16_trains_as_fp32_does(chairs, tmp_path):
     assert 0 < (half.translate(*pairs) - full.translate(*pairs)).abs().mean() < 0.01
 
 
-def test_a_batch_that_does_not_fit_is_taken_in_parts(chairs, tmp_path, monkeypatch, command):
-    def fits(stage, data, images, dtype):
-        if images > 300:
-            raise OutOfMemory("Too many.", stage)
+def test_a_batch_that_does_not_fit_is_taken_in_parts(chairs):
+    cpu, layer = torch.device("cpu"), torch.nn.Linear(32, 1)
+    data = options.resolve(chairs, {"preset": "tiny"}, cpu)[1].train
 
-    monkeypatch.setattr(plan, "check_step_fits", fits)
-    monkeypatch.setattr(plan, "_SURELY_FITS", 0)
-    options = "--preset", "tiny", "--steps", 3, "--set", "codes.batch_size=640"
-    ended = command("train", chairs, "--out", tmp_path, *options)
-    assert "stage codes takes each batch in 4 parts" in ended.output
+    def stage(name, room):
+        def loss(batch):
+            if len(batch.images) > room:
+                raise torch.OutOfMemoryError
+            return {"loss": layer(batch.images).mean()}
+
+        return Stage(name, np.arange(len(data)), 32, [Update(loss, Optimiser({layer: 0.1}))])
+
+    on = split_to_fit(Executor(cpu), layer, [stage("light", 32), stage("heavy", 9)], data)
+    assert on.splits == {"heavy": 4}
+    with pytest.raises(UnbraidError, match=r"huge\.batch_size=16"):
+        split_to_fit(Executor(cpu), layer, [stage("huge", 1)], data)
 
 
 @pytest.mark.parametrize(

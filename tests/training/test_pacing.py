@@ -15,7 +15,7 @@ from unbraid import UnbraidError, console
 from unbraid.methods.kin.method import Kin
 from unbraid.methods.stage import Stage
 from unbraid.settings import validate
-from unbraid.training import launch, loop, pacing, plan, stepper
+from unbraid.training import cores, launch, loop, pacing, plan, stepper
 from unbraid.training.budget import Costs
 from unbraid.training.config import Pacing
 from unbraid.training.optimisers import Easing
@@ -152,17 +152,37 @@ def test_a_long_job_is_announced_with_its_time(count, expected, monkeypatch):
     assert [words[18:33] for words in said] == expected
 
 
-@pytest.mark.parametrize("method", ["lord", "kin", "overlord"])
-def test_two_lanes_change_only_rounding_and_repeat_exactly(method, chairs, tmp_path):
-    wide = {f"{stage}.batch_size": 16 for stage in ("codes", "encoders", "synthesis")}
-    options = {"steps": 8, "set": wide | {"runtime.precision": "fp32"}}
-    one = train(chairs, tmp_path / "one", method, **options)
+@pytest.mark.parametrize(("others", "free"), [(0, 4), (0.3, 4), (0.7, 3), (2, 2), (9, 1)])
+def test_other_programs_take_their_share_of_the_threads(others, free, monkeypatch):
+    now = SimpleNamespace(seconds=0)
+    time = SimpleNamespace(monotonic=lambda: now.seconds, process_time=lambda: 2 * now.seconds)
+    monkeypatch.setattr(cores, "time", time)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    monkeypatch.setattr(cores.psutil, "Process", SimpleNamespace)
+    monkeypatch.setattr(
+        cores.psutil,
+        "cpu_times",
+        lambda percpu: [SimpleNamespace(user=(2 + others) * now.seconds / 4, system=0)] * 4,
+    )
+    watched = cores.Cores()
+    now.seconds = 2
+    assert watched.free() == free
+
+
+def test_a_run_that_gave_up_a_core_is_repeated_exactly(slowed, chairs, tmp_path, monkeypatch):
+    monkeypatch.setattr(cores.Cores, "free", lambda _: 1 if 10 < slowed() < 40 else 2)
+    seen = {"first": [], "again": []}
+
+    def watch(name):
+        return [lambda event: seen[name].append((event.step, torch.get_num_threads()))]
+
     try:
         torch.set_num_threads(2)
-        two, _ = (train(chairs, tmp_path / name, method, **options) for name in ("two", "again"))
-        assert torch.get_num_threads() == 2
+        train(chairs, tmp_path / "first", minutes=1, callbacks=watch("first"))
+        config = tmp_path / "first/config.json"
+        unbraid.train(chairs, tmp_path / "again", config=config, callbacks=watch("again"))
     finally:
         torch.set_num_threads(1)
-    assert weights(tmp_path / "two") == weights(tmp_path / "again") != weights(tmp_path / "one")
-    pairs = chairs / "chair_000", chairs / "chair_001"
-    torch.testing.assert_close(two.translate(*pairs), one.translate(*pairs), atol=2e-3, rtol=0)
+    assert seen["again"] == seen["first"]
+    assert [dict(seen["first"])[step] for step in (5, 15, 30)] == [2, 1, 2]
+    assert weights(tmp_path / "again") == weights(tmp_path / "first")

@@ -1,14 +1,12 @@
 """Random draws and mixing across a batch, which come out the same however the batch is split.
 
-A batch is split between ranks, threads and for gradient accumulation, into runs of whole `GROUP`s.
+A batch is split between ranks, and for gradient accumulation, into runs of whole `GROUP`s.
 """
 
 import math
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import count
 
 import torch
 from torch import Tensor
@@ -20,32 +18,32 @@ class Draws:
     """One update's random numbers. Each part gets its rows of a draw for the whole batch."""
 
     def __init__(self, batch_size: int) -> None:
-        self.batch_size, self.drawn = batch_size, list[Tensor]()
-        self.drawing = threading.Lock()  # Parts may run at once. They ask in the same order.
+        self.batch_size, self.rows = batch_size, slice(None)
+        self.drawn: list[Tensor] = []
+        self.used = 0
 
     @contextmanager
     def for_rows(self, rows: slice) -> Iterator[None]:
-        token = _PART.set((self, rows, count()))
+        self.rows, self.used = rows, 0
+        token = _DRAWS.set(self)
         try:
             yield
         finally:
-            _PART.reset(token)
+            _DRAWS.reset(token)
 
-    def get(self, number: int, draw: Callable[[int], Tensor]) -> Tensor:
-        with self.drawing:
-            if number == len(self.drawn):
-                self.drawn.append(draw(self.batch_size))
-        return self.drawn[number]
+    def next(self, draw: Callable[[int], Tensor]) -> Tensor:
+        if self.used == len(self.drawn):
+            self.drawn.append(draw(self.batch_size))
+        self.used += 1
+        return self.drawn[self.used - 1][self.rows]
 
 
-_PART: ContextVar[tuple[Draws, slice, Iterator[int]] | None] = ContextVar("part", default=None)
+_DRAWS: ContextVar[Draws | None] = ContextVar("draws", default=None)
 
 
 def _per_image(draw: Callable[[int], Tensor], images: int) -> Tensor:
-    if (part := _PART.get()) is None:
-        return draw(images)
-    draws, rows, numbers = part
-    return draws.get(next(numbers), draw)[rows]
+    draws = _DRAWS.get()
+    return draw(images) if draws is None else draws.next(draw)
 
 
 def normal_like(codes: Tensor) -> Tensor:

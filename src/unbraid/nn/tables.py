@@ -1,7 +1,5 @@
 """Learned codes, one row an image or a class."""
 
-import threading
-
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -20,12 +18,7 @@ class CodeTable(nn.Module):
     def __init__(self, rows: int, size: int, spread: float = 0.05) -> None:
         super().__init__()
         self.register_buffer("codes", torch.empty(rows, size).uniform_(-spread, spread))
-        self._lookups: dict[int, list[tuple[Tensor, Tensor]]] = {}
-
-    @property
-    def lookups(self) -> list[tuple[Tensor, Tensor]]:
-        """This thread's indices and rows, since they were last cleared."""
-        return self._lookups.setdefault(threading.get_ident(), [])
+        self.lookups: list[tuple[Tensor, Tensor]] = []
 
     def take_class_means(self, codes: Tensor, labels: ArrayLike | None) -> None:
         """Start each class's row from the mean of its images' `codes`."""

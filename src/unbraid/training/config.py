@@ -53,6 +53,8 @@ class Pacing(Settings):
     """Each stage's steps as first planned. They decide which images it sees."""
     revisions: dict[str, tuple[tuple[Steps, Steps], ...]] = Field(default_factory=dict)
     """For a stage: after so many of its steps, it was given so many in all."""
+    threads: tuple[tuple[Steps, Annotated[int, Field(ge=1)]], ...] = ()
+    """From that step of the run on, it took at most so many threads. They change the rounding."""
     seconds: Weight | None = None
     """The round's budget, if it follows the clock."""
 
@@ -83,6 +85,9 @@ class Pacing(Settings):
         """Whether it can be revised now. A resumed run may be behind the last revision."""
         revisions = self.revisions.get(stage, ())
         return done < self.steps()[stage] and (not revisions or done > revisions[-1][0])
+
+    def threads_at(self, step: int, most: int) -> int:
+        return min(next((n for start, n in reversed(self.threads) if start <= step), most), most)
 
     def revised(self, stage: str, done: int, steps: int) -> "Pacing":
         revisions = (*self.revisions.get(stage, ()), (done, steps))
@@ -150,7 +155,9 @@ class RunConfig(Request):
     def paced(self, pacings: Sequence[Pacing]) -> "RunConfig":
         """With these rounds."""
         rounds = [pacing.steps() for pacing in pacings]
-        clocked = any(pacing.seconds is not None or pacing.revisions for pacing in pacings)
+        clocked = any(
+            pacing.seconds is not None or pacing.revisions or pacing.threads for pacing in pacings
+        )
         steps = sum(sum(stages.values()) for stages in rounds)
         changes = {"rounds": rounds, "pacing": tuple(pacings) if clocked else (), "steps": steps}
         return self.model_copy(update=changes)

@@ -13,6 +13,7 @@ from unbraid.files import require_folder_name
 from unbraid.flags import command_started
 from unbraid.methods import METHODS
 from unbraid.training.config import Request, RunConfig
+from unbraid.training.cores import Cores
 from unbraid.training.extension import complete_acceptance
 from unbraid.training.folder import RunFolder
 from unbraid.training.options import BUDGET, Options, as_options, differences, omissions
@@ -28,6 +29,7 @@ class Launch:
         self.started = command_started() or time.monotonic()
         self.folder, self.options = RunFolder(out), options
         self.ranks, self.device = Ranks.join(device)
+        self.cores = Cores() if self.device.type == "cpu" and self.ranks.count == 1 else None
         if self.ranks.leads and self.folder.accepted.exists():
             with self.folder.locked(self.folder.read_config()):
                 complete_acceptance(self.folder)
@@ -66,7 +68,7 @@ class Launch:
 
     @contextmanager
     def holding(self, request: Request) -> Iterator[Executor]:
-        """Hold the folder's lock, and leave the caller's random state and GPU as they were."""
+        """Hold the folder's lock. The caller's random state, threads and GPU stay as they were."""
         if request.runtime.tensorboard:
             require_extra("tensorboard")
         gpus = [self.device] if self.device.type == "cuda" else []
@@ -74,7 +76,11 @@ class Launch:
         self.ranks.wait()  # Until every rank has read the folder as it was.
         lock = self.folder.locked(self.stored) if self.ranks.leads else nullcontext()
         with lock, on_gpu, torch.random.fork_rng(gpus), torch.enable_grad():
-            yield Executor(self.device, request.runtime, self.ranks)
+            try:
+                yield Executor(self.device, request.runtime, self.ranks, self.cores)
+            finally:
+                if self.cores is not None and torch.get_num_threads() != self.cores.most:
+                    torch.set_num_threads(self.cores.most)
         self.ranks.wait()  # Until the leader has written the model.
 
     def config(

@@ -72,12 +72,15 @@ class _Loop:
         state, name = self.state, phase.stage.name
         seed, steps = derive_seed(state.config.seed, first), pacer.pacing.steps()[name]
         stepper = Stepper(state.method, phase.stage, state.data, steps, seed, self.on, phase.easing)
+        self._share_cores(pacer)
         if state.step > first:
             state.restore_optimisers(stepper)
         else:
             self._begin(stepper)
         pacer.enter(phase, done := state.step - first)
         while done < pacer.pacing.steps()[name]:
+            if done:  # The first step goes with the survey before it.
+                self._share_cores(pacer)
             losses = stepper.run(done, pacer.pacing.progress(name, done + 0.5))
             state.step, done = state.step + 1, done + 1
             pacer.after_step(done)
@@ -87,6 +90,10 @@ class _Loop:
             if self.monitor is not None:
                 self.monitor.after_step(phase.stage, losses, done, steps, pacer.seconds_left())
             self._save_if_due(stepper, done < steps)
+
+    def _share_cores(self, pacer: Pacer) -> None:
+        if self.on.cores is not None:
+            pacer.share_cores(self.state.step, self.on.cores)
 
     def _begin(self, stepper: Stepper) -> None:
         """A survey can be long and has no steps to stop between, so the run is saved before it."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -60,14 +59,6 @@ class RowAdam:
             target[indices] = values[first]
 
 
-class Gradients(NamedTuple):
-    """Those of one part of a batch."""
-
-    dense: Sequence[Tensor | None]
-    rows: list[list[tuple[Tensor, Tensor]]]
-    """For each table, its lookups' indices and gradients."""
-
-
 class Adam:
     """Carries out an `Optimiser`. All its state exists from the start, as plain tensors."""
 
@@ -114,26 +105,12 @@ class Adam:
             for name, tensor in state.items()
         }
 
-    def gradients(self, loss: Tensor) -> Gradients:
-        """Of the lookups that this thread has made. Several parts can ask at once."""
+    def accumulate(self, loss: Tensor) -> None:
         lookups = [table.table.lookups for table in self.tables]
-        inputs = [*self.parameters, *(rows for some in lookups for _, rows in some)]
         loss = loss if self.scale is None else loss * self.scale
-        found = iter(torch.autograd.grad(loss, inputs, allow_unused=True))
-        dense = [next(found) for _ in self.parameters]
-        rows = [[(i, g) for i, _ in some if (g := next(found)) is not None] for some in lookups]
-        return Gradients(dense, rows)
-
-    def accumulate(self, part: Gradients) -> None:
-        for parameter, gradient in zip(self.parameters, part.dense, strict=True):
-            if gradient is None:
-                continue
-            if parameter.grad is not None:
-                parameter.grad += gradient
-            else:  # A copy: autograd may hand out one tensor twice, or in another layout.
-                parameter.grad = torch.empty_like(parameter).copy_(gradient)
-        for touched, some in zip(self.touched, part.rows, strict=True):
-            touched += some
+        loss.backward(inputs=[*self.parameters, *(rows for some in lookups for _, rows in some)])
+        for touched, some in zip(self.touched, lookups, strict=True):
+            touched += [(indices, rows.grad) for indices, rows in some if rows.grad is not None]
 
     def step(self, progress: Tensor) -> None:
         """Move along the gradients that all ranks have accumulated."""

@@ -3,8 +3,11 @@
 import time
 from collections.abc import Sequence
 
+import torch
+
 from unbraid.training.budget import Costs
 from unbraid.training.config import MOST_STEPS, Pacing
+from unbraid.training.cores import Cores
 from unbraid.training.ranks import Ranks
 from unbraid.training.rounds import Phase
 
@@ -48,6 +51,15 @@ class Pacer:
             if timed:
                 self._revise()
             self._watch(now, _LOOKS)
+
+    def share_cores(self, step: int, cores: Cores) -> None:
+        """Before that step of the run, take only the threads that other programs leave room for."""
+        pacing = self.pacing
+        is_open = pacing.seconds is not None and all(step > start for start, _ in pacing.threads)
+        if is_open and (free := cores.free()) != pacing.threads_at(step, cores.most):
+            self.pacing = pacing.model_copy(update={"threads": (*pacing.threads, (step, free))})
+        if (count := self.pacing.threads_at(step, cores.most)) != torch.get_num_threads():
+            torch.set_num_threads(count)
 
     def seconds_left(self) -> float:
         """Each stage at its own cost."""

@@ -5,7 +5,7 @@ import math
 import platform
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,14 +16,12 @@ from unbraid.errors import UnbraidError
 from unbraid.hardware import place
 from unbraid.methods.base import Trainable
 from unbraid.methods.stage import Stage
-from unbraid.nn.rows import GROUP
 from unbraid.sizes import area
 from unbraid.training.budget import Costs, measure_costs, split_steps
-from unbraid.training.config import MOST_STEPS, OF_A_REPEAT, Pacing, Request, RunConfig, Runtime
-from unbraid.training.memory import OutOfMemory, check_step_fits, explained
-from unbraid.training.ranks import Ranks
+from unbraid.training.config import MOST_STEPS, OF_A_REPEAT, Pacing, Request, RunConfig
+from unbraid.training.memory import check_step_fits, explained, split_to_fit
 from unbraid.training.rounds import Schedule
-from unbraid.training.stepper import Executor, Stepper
+from unbraid.training.stepper import Executor
 from unbraid.version import __version__
 
 _LAST_SECONDS, _LAST_STEPS = 1.5, 60  # The last checkpoint and the verdict take about their sum.
@@ -119,6 +117,8 @@ class Planner:
 
     def _measure(self, warm: bool, seconds: float) -> Trainable:
         assert self.method is not None
+        if self.on.cores is not None and (free := self.on.cores.free()) < self.on.cores.most:
+            torch.set_num_threads(free)  # The loop sets them again, for its own steps.
         with explained():
             method = place(self.method, self.on.device)
         self.costs = measure_costs(method, self._stages(method, warm), self.data, self.on, seconds)
@@ -164,42 +164,18 @@ class Planner:
         return self.on.ranks.leaders(pacing)
 
     def _fitted(self, on: Executor, method: Trainable) -> Executor:
-        """Each stage's batch is taken in as many parts as it needs to fit in memory."""
+        """Each stage's batch must divide among the ranks, and a part of it must fit in memory."""
         stages = self._stages(method)
-        for stage in stages:
-            on.parts(stage)  # It must divide among the ranks.
+        parts = {stage.name: on.largest_part(stage) for stage in stages}
         if on.device.type == "cuda":
             with explained():
-                stages = self._stages(method := place(method, on.device))
-        elif any(stage.batch_size * area(self.data.size) > _SURELY_FITS for stage in stages):
-            stages = self._stages(self.build().to("meta"))
-        else:
-            return on
-        for stage in stages:
-            while on.ranks.any((fault := self._lack_of_memory(method, stage, on)) is not None):
-                parts = 2 * on.accumulation(stage)
-                if not stage.divisible or stage.batch_size < GROUP * parts * on.ranks.count:
-                    raise fault or OutOfMemory("Another rank ran out of memory.", stage)
-                on = replace(on, splits={**on.splits, stage.name: parts})
-        for name, parts in on.splits.items():
-            say(f"To fit in memory, stage {name} takes each batch in {parts} parts.")
+                method = place(method, on.device)
+            return split_to_fit(on, method, self._stages(method), self.data)
+        if on.device.type == "cpu" and max(parts.values()) * area(self.data.size) > _SURELY_FITS:
+            for stage in self._stages(self.build().to("meta")):
+                if parts[stage.name] * area(self.data.size) > _SURELY_FITS:
+                    check_step_fits(stage, self.data, parts[stage.name], on.dtype)
         return on
-
-    def _lack_of_memory(self, method: Trainable, stage: Stage, on: Executor) -> OutOfMemory | None:
-        """A GPU reports it, so there a step is tried. A CPU's system would kill the process."""
-        images = max(rows.stop - rows.start for runs in on.parts(stage) for rows in runs)
-        try:
-            if on.device.type == "cuda":
-                alone = Executor(on.device, Runtime(precision=on.runtime.precision), Ranks())
-                with explained(stage):
-                    Stepper(method, replace(stage, batch_size=images), self.data, 9, 0, alone).run(
-                        0
-                    )
-            elif images * area(self.data.size) > _SURELY_FITS:
-                check_step_fits(stage, self.data, images, on.dtype)
-        except OutOfMemory as fault:
-            return OutOfMemory(fault.what, stage)  # The traceback would hold the step's tensors.
-        return None
 
 
 def _announced(pacing: Pacing) -> Pacing:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import torch
@@ -16,8 +15,8 @@ from unbraid.nn.rows import Draws
 from unbraid.nn.tables import CodeTable
 from unbraid.training.batches import BatchBuffer, Order, choose
 from unbraid.training.config import Runtime
-from unbraid.training.lanes import Lanes, lane_count
-from unbraid.training.optimisers import Adam, Easing, Gradients
+from unbraid.training.cores import Cores
+from unbraid.training.optimisers import Adam, Easing
 from unbraid.training.ranks import Ranks
 
 StepLosses = tuple[list[str], Tensor]
@@ -35,6 +34,8 @@ class Executor:
     device: torch.device
     runtime: Runtime = field(default_factory=Runtime)
     ranks: Ranks = field(default_factory=Ranks)
+    cores: Cores | None = None
+    """Those of a CPU that one process trains on."""
     splits: Mapping[str, int] = field(default_factory=dict)
     """For the stages that would not fit in memory, a larger `runtime.accumulate`."""
 
@@ -45,15 +46,13 @@ class Executor:
     def accumulation(self, stage: Stage) -> int:
         return self.splits.get(stage.name, self.runtime.accumulate)
 
-    def lanes(self, stage: Stage) -> int:
-        if self.device.type != "cpu" or self.runtime.compile:
-            return 1
-        return lane_count(stage, stage.batch_size // (self.ranks.count * self.accumulation(stage)))
+    def largest_part(self, stage: Stage) -> int:
+        return max(rows.stop - rows.start for runs in self.parts(stage) for rows in runs)
 
-    def parts(self, stage: Stage, lanes: int = 1) -> list[list[slice]]:
-        """For each rank, the runs of a batch's rows that it takes, `lanes` at a time."""
+    def parts(self, stage: Stage) -> list[list[slice]]:
+        """For each rank, the runs of a batch's rows that it takes one after another."""
         if stage.divisible:
-            return self.ranks.parts(stage.batch_size, self.accumulation(stage) * lanes)
+            return self.ranks.parts(stage.batch_size, self.accumulation(stage))
         return [[slice(0, stage.batch_size)]] * self.ranks.count
 
 
@@ -73,8 +72,7 @@ class Stepper:
         self.tables = [module for module in method.modules() if isinstance(module, CodeTable)]
         self.order = Order(stage.epoch, stage.batch_size, seed)
 
-        self.lanes = Lanes(on.ranks.leaders(on.lanes(stage)))
-        parts = on.parts(stage, self.lanes.count)
+        parts = on.parts(stage)
         loads = [runs[-1].stop - runs[0].start for runs in parts]
         self.parts, self.images_a_step = parts[on.ranks.number], sum(loads)
         self.buffers = [BatchBuffer(data, stage, r.stop - r.start, on.device) for r in self.parts]
@@ -121,10 +119,9 @@ class Stepper:
         progress = (step + 0.5) / self.steps if progress is None else progress
         indices, mirrored = choose(self.stage, self.order[step], seed)
         due = tuple(step % update.every == 0 for update in self.stage.updates)
-        with self.lanes.open():
-            for buffer, rows in zip(self.buffers, self.parts, strict=True):
-                buffer.fill(indices[:, rows], mirrored[:, rows], progress)
-            return self._compute(due) if self.stream is None else self._replay(due, self.stream)
+        for buffer, rows in zip(self.buffers, self.parts, strict=True):
+            buffer.fill(indices[:, rows], mirrored[:, rows], progress)
+        return self._compute(due) if self.stream is None else self._replay(due, self.stream)
 
     def _seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
@@ -144,29 +141,21 @@ class Stepper:
 
     def _update(self, update: Update, batches: list[Batch]) -> Losses:
         optimiser, draws = self.optimisers[update.optimiser], Draws(self.stage.batch_size)
-        parts = zip(batches, self.parts, strict=True)
-        shares = []
-        for names, values, gradients in self.lanes.run(  # noqa: B007 (all have the same names)
-            [partial(self._part, update, draws, *part) for part in parts]
-        ):
-            optimiser.accumulate(gradients)
-            shares.append(values)
+        shares, halved = [], self.dtype != torch.float32
+        for batch, rows in zip(batches, self.parts, strict=True):
+            precision = torch.autocast(
+                self.device.type, self.dtype if halved else None, halved, cache_enabled=False
+            )
+            with draws.for_rows(rows), precision:
+                losses = self.losses[update](batch)
+            values = torch.stack([loss.float() for loss in losses.values()])
+            values = values * (len(batch.indices) / self.images_a_step)
+            optimiser.accumulate(values.sum())
+            shares.append(values.detach())
+            for table in self.tables:
+                table.lookups.clear()
         optimiser.step(batches[0].progress)
-        return dict(zip(names, sum(shares[1:], shares[0]), strict=True))
-
-    def _part(
-        self, update: Update, draws: Draws, batch: Batch, rows: slice
-    ) -> tuple[list[str], Tensor, Gradients]:
-        halved = self.dtype != torch.float32
-        precision = torch.autocast(self.device.type, self.dtype if halved else None, halved, False)
-        with draws.for_rows(rows), precision:
-            losses = self.losses[update](batch)
-        values = torch.stack([loss.float() for loss in losses.values()])
-        values = values * (len(batch.indices) / self.images_a_step)
-        gradients = self.optimisers[update.optimiser].gradients(values.sum())
-        for table in self.tables:
-            table.lookups.clear()
-        return list(losses), values.detach(), gradients
+        return dict(zip(losses, sum(shares[1:], shares[0]), strict=True))
 
     def _replay(self, due: tuple[bool, ...], stream: torch.cuda.Stream) -> StepLosses:
         """Launching a step's kernels one by one takes longer than running them, so each set of
