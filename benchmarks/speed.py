@@ -29,7 +29,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import unbraid
 from unbraid.console import console
 from unbraid.data.synthetic.chairs import write_chairs
-from unbraid.hardware import choose_device, keep_freed_memory, place, uses_bf16
+from unbraid.hardware import choose_device, keep_freed_memory, matrix_rate, place, training_type
 from unbraid.methods.stage import Stage
 from unbraid.training.batches import BatchBuffer, Order, choose
 from unbraid.training.model_run import build
@@ -56,12 +56,6 @@ def pace(run: Callable[[int], object], device: torch.device, seconds: float) -> 
             if time.perf_counter() - start > seconds:
                 break
     return (time.perf_counter() - start) / count
-
-
-def matrix_rate(device: torch.device, bf16: bool) -> float:
-    side, kind = 2048 if device.type == "cpu" else 8192, torch.bfloat16 if bf16 else torch.float32
-    matrix = torch.randn(side, side, device=device, dtype=kind)
-    return 2 * side**3 / min(pace(lambda _: matrix @ matrix, device, 0.3) for _ in range(4))
 
 
 def clocked(spent: Counter[str], name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -140,8 +134,8 @@ def measure(name: str, fast: bool, data: Path, options: argparse.Namespace) -> d
         "data": spent["data"] / spent["run"] if spent else math.nan,
     }
     if fast:
-        bf16 = uses_bf16(device, case.request.runtime.precision)
-        found["share"] = case.operations() / seconds / matrix_rate(device, bf16)
+        kind = training_type(device, case.request.runtime.precision)
+        found["share"] = case.operations() / seconds / matrix_rate(device, kind)
     return found
 
 
@@ -189,10 +183,10 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
     device = choose_device(options.device)
-    bf16 = uses_bf16(device, gather({}, None, options.set).get("runtime.precision", "auto"))
+    kind = training_type(device, gather({}, None, options.set).get("runtime.precision", "auto"))
     print(hardware(device))
-    print(f"Matrix product in {'bf16' if bf16 else 'fp32'}: ", end="")
-    print(f"{alone(device, matrix_rate, device, bf16) / 1e9:,.0f} GFLOP/s\n")
+    print(f"Matrix product in {kind}: ", end="")
+    print(f"{alone(device, matrix_rate, device, kind) / 1e9:,.0f} GFLOP/s\n")
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "chairs"
         write_chairs(data, 16, azimuths=8)

@@ -96,9 +96,10 @@ def training_type(device: torch.device, precision: Precision) -> torch.dtype:
     return torch.float16 if precision == "fp16" else torch.float32
 
 
-def matrix_rate(device: torch.device, side: int = 4096) -> float:
-    """FLOP a second, in the precision that training would take."""
-    matrix = torch.full((side, side), 1 / side, device=device, dtype=training_type(device, "auto"))
+def matrix_rate(device: torch.device, kind: torch.dtype) -> float:
+    """FLOP a second."""
+    side = 2048 if device.type == "cpu" else 4096
+    matrix = torch.full((side, side), 1 / side, device=device, dtype=kind)
     seconds = []
     for _ in range(6):
         start = time.perf_counter()

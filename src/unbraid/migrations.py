@@ -28,9 +28,11 @@ _METHODS_2: dict[str, dict[str, Any]] = {
     "kin": {"style_rate": 0.0, "backdrop": False, "swaps": 0.0, "turns": 0},
     "stargan2": {"likeness_weight": 0.0},
 }
-# And for version 4, outside the method's settings.
+# And for version 4.
 _GROUPS_3: dict[str, dict[str, Any]] = {"framing": {"decoder": 1}, "data": {"reader": 1}}
-_WITH_DETAIL_IN_4 = ("dismo", "kin", "lord", "overlord")
+_LATENT = ("dismo", "kin", "lord", "overlord")
+_LATENT_3 = {"detail.share": 0.0} | {f"{s}.muon": 0.0 for s in ("codes", "encoders", "synthesis")}
+_METHODS_3: dict[str, dict[str, Any]] = {"lord": {"content_start": 0.0, "other_view": False}}
 _FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
 
 
@@ -42,8 +44,8 @@ def current_config(document: dict[str, Any]) -> dict[str, Any]:
     added = _METHODS_2.get(str(method), {}) if version == 2 else {}
     if version == 1:
         added = _LATENT_1 | (_OVERLORD_1 if method == "overlord" else {})
-    if method in _WITH_DETAIL_IN_4:
-        added = added | {"detail.share": 0.0}
+    if method in _LATENT:
+        added = added | _LATENT_3 | _METHODS_3.get(str(method), {})
     document = document | {"settings": nest(added | flatten(document["settings"]))}
     for group, values in _GROUPS_3.items():
         if isinstance(document.get(group), dict):

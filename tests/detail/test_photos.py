@@ -88,7 +88,7 @@ def test_a_folder_goes_into_one_pose(badge_run, draw_badge, centre_of, command, 
 def test_out_of_reach_another_photo_serves_or_else_the_generator(
     model, draw_badge, monkeypatch, caplog
 ):
-    monkeypatch.setattr("unbraid.model.detail._MOST_STRAIN", 1e-3)
+    monkeypatch.setattr("unbraid.model.detail._SMEARING", 1e-3)
     photo, other = draw_badge(-0.05, colour=GREEN), draw_badge(0.05, colour=BLUE)
     (made,) = model.repose(photo, like=other, also=[other])
     assert np.abs(pixels(made)[32, 36] - BLUE).max() < 4 and "reach" not in caplog.text

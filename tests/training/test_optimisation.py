@@ -62,7 +62,7 @@ def test_stages_share_exactly_the_steps_asked_for(total, more):
 def test_in_fp16_a_step_that_overflows_is_skipped_and_the_scale_halved():
     layer, table = torch.nn.Linear(1, 1, bias=False), CodeTable(2, 1)
     plan = Optimiser({layer: 0.1, table: 0.1})
-    adam = Adam(plan, Easing(), torch.device("cpu"), Ranks(), [1], scaled=True)
+    adam = Adam(plan, Easing(), torch.device("cpu"), Ranks(), [1], torch.float16)
     before, scale = torch.cat([layer.weight.detach(), table.codes]), float(adam.scale)
 
     def moved_by(slope):
@@ -110,5 +110,6 @@ def test_a_batch_that_does_not_fit_is_taken_in_parts(chairs):
     [(25e12, {}, "small"), (600e12, {}, "base"), (600e12, {"minutes": 2}, "small")],
 )
 def test_a_gpu_gets_the_large_networks_only_if_it_can_train_them(rate, given, preset, monkeypatch):
-    monkeypatch.setattr(options, "matrix_rate", lambda device: rate)
+    monkeypatch.setattr(options, "matrix_rate", lambda *_: rate)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
     assert options._default_preset(torch.device("cuda"), given) == preset

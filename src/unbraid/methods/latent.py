@@ -221,14 +221,21 @@ class LatentMethod(Method[S]):
         self, batch: Batch, encoders: Encoders, noise: Callable[[Codes], Codes] | None = None
     ) -> Synthesis:
         """Draw a batch from its encoded codes, and show it to the discriminator. A code that
-        `encoders` do not give is the learned one, with the `noise` that it was learned under."""
+        `encoders` do not give is the learned one, with the `noise` that it was learned under.
+
+        If the batch has companions, the encoders read those, and their content is not drawn.
+        """
         generator, adversary = self.live_generator or self.generator, self.adversary
+        read = batch.companions[0] if batch.companions else batch
         with torch.no_grad():
             learned = self.learned_codes(batch)
-        encoded = encoders(batch.images)
-        codes = (noise(learned) if noise else learned).replace(**encoded)
+            targets = learned if read is batch else self.learned_codes(read)
+        encoded, rest = encoders(read.images), noise(learned) if noise else learned
+        codes = rest.replace(**encoded)
+        if read is not batch:  # The encoder errs by less than the noise.
+            codes = codes.replace(content=learned.content.lerp(rest.content, 0.5))
         if adversary is None:
-            return Synthesis(encoded, learned, generator(codes), batch.images, {})
+            return Synthesis(encoded, targets, generator(codes), batch.images, {})
 
         if adversary.settings.judges == "both":  # Even rows reconstruct, and odd ones translate.
             fakes = generator(codes.replace(content=shared(codes.content)))
@@ -241,7 +248,7 @@ class LatentMethod(Method[S]):
             content = exchanged(content)
         # Clamped as users see them, or white backdrops are pushed to grey.
         adversarial = adversary.fool(fakes.clamp(0, 1), content, learned, batch)
-        return Synthesis(encoded, learned, output, originals, adversarial)
+        return Synthesis(encoded, targets, output, originals, adversarial)
 
 
 def code_distance(

@@ -1,8 +1,11 @@
 """LORD: Gabbay and Hoshen, "Demystifying Inter-Class Disentanglement", ICLR 2020."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import nn
 
@@ -11,12 +14,20 @@ from unbraid.data.imageset import ImageSet
 from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods.base import register
 from unbraid.methods.baselines.style_clusters import StyleClusters
-from unbraid.methods.latent import LatentMethod, LatentSettings, SynthesisSettings, code_distance
+from unbraid.methods.first_codes import first_content
+from unbraid.methods.latent import (
+    CodesSettings,
+    LatentMethod,
+    LatentSettings,
+    SynthesisSettings,
+    code_distance,
+)
 from unbraid.methods.presets import BASE, LORD_NETWORKS, PAPER, ROW_RATE, TINY, layered
+from unbraid.methods.sampling import classmates
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
 from unbraid.nn.backbones import RESNET
 from unbraid.nn.encoders import build_encoders
-from unbraid.nn.generators import StyledByRest
+from unbraid.nn.generators import GeneratorSettings, StyledByRest
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
 from unbraid.sizes import Size
@@ -27,16 +38,24 @@ class LordSettings(LatentSettings):
     """Deviation of the noise on the content code."""
     content_penalty: Weight = 2e-4
     """Weight of the content code's squared norm."""
-    content_rate: Weight = 0.3
+    content_rate: Weight = 0.5
     """Learning rate of the content codes."""
-    label_size: Width = 128
+    label_size: Width = 64
     """Dimensions of a class's code."""
-    label_rate: Weight = 0.02
+    label_rate: Weight = 0.05
     """Learning rate of the class codes."""
     style_clusters: int = Field(default=1, ge=1, le=4096)
     """Above 1, split each class into this many styles, by k-means on ImageNet features."""
-    encoders: StageSettings = StageSettings(share=0.3)
-    synthesis: SynthesisSettings = SynthesisSettings(share=0.15, rate=3e-4, code_weight=0.1)
+    content_start: Weight = 3.0
+    """Content codes start from the images' outlines, with this deviation. With 0, near zero."""
+    other_view: bool = True
+    """In synthesis, read the label from another image of the class, as a translation does."""
+    generator: GeneratorSettings = GeneratorSettings(widths=(96, 64, 32, 16))
+    codes: CodesSettings = CodesSettings(visits=12, muon=4)
+    encoders: StageSettings = StageSettings(share=0.2, muon=4)
+    synthesis: SynthesisSettings = SynthesisSettings(
+        share=0.55, rate=1e-3, encoder_rate=1e-3, code_weight=0.1, muon=4
+    )
 
     def code_sizes(self) -> dict[str, int]:
         style = {"style": self.label_size} if self.style_clusters > 1 else {}
@@ -52,6 +71,15 @@ class LordSettings(LatentSettings):
         return unused
 
 
+_PLAIN = LordSettings(  # Without what makes `small` quick, which is unmeasured at other sizes.
+    content_start=0,
+    content_rate=0.3,
+    label_rate=0.02,
+    other_view=False,
+    codes=CodesSettings(visits=30),
+    encoders=StageSettings(share=0.3),
+    synthesis=SynthesisSettings(share=0.15, rate=3e-4, encoder_rate=3e-4, muon=0),
+)
 _PAPER = LordSettings(
     label_size=256,
     content_penalty=1e-4,
@@ -69,9 +97,9 @@ class Lord(LatentMethod[LordSettings]):
     needs_labels = True
     paper_epochs = 400
     presets = layered(
-        tiny=[TINY, LordSettings(label_size=16)],
-        base=[BASE, LordSettings(label_size=256)],
-        paper=[PAPER, LORD_NETWORKS, _PAPER],
+        tiny=[_PLAIN, TINY, LordSettings(label_size=16)],
+        base=[_PLAIN, BASE, LordSettings(label_size=256)],
+        paper=[_PLAIN, PAPER, LORD_NETWORKS, _PAPER],
     )
 
     def __init__(self, settings: LordSettings, size: Size) -> None:
@@ -123,8 +151,17 @@ class Lord(LatentMethod[LordSettings]):
         losses["encoders"] = alpha * code_distance(step.encoded, step.learned)
         return losses | step.adversarial
 
+    def _survey(self, warm: bool, rows: NDArray[np.int64]) -> None:
+        settings, codes = self.settings, self.content_table.codes
+        if self.clusters is not None:
+            style_encoder = (lambda images: self.encoders(images)["style"]) if warm else None
+            self.clusters.find(style_encoder, rows)
+        if settings.content_start and not warm:
+            first = first_content(self.data, rows, settings.content_size)
+            codes[rows] += settings.content_start * first.to(codes)
+
     def stages(self, steps: Mapping[str, int], warm: bool) -> list[Stage]:
-        settings, epoch, cluster = self.settings, self.epoch(steps), None
+        settings, epoch = self.settings, self.epoch(steps)
         rates: dict[nn.Module, float] = {
             self.generator: settings.codes.rate,
             self.content_table: settings.content_rate,
@@ -132,12 +169,15 @@ class Lord(LatentMethod[LordSettings]):
         }
         if self.clusters is not None:
             rates[self.clusters.table] = settings.label_rate
-            style_encoder = (lambda images: self.encoders(images)["style"]) if warm else None
-            cluster = partial(self.clusters.find, style_encoder)
+        surveys = self.clusters is not None or (settings.content_start and not warm)
+        survey = partial(self._survey, warm) if surveys else None
         update = Update(self.latent_loss, settings.codes.optimiser(rates))
+        synthesis = self.synthesis_stage(epoch, self.amortised_loss, self.encoders)
+        if settings.other_view and self.clusters is None and self.labels is not None:
+            synthesis = replace(synthesis, companions=classmates(epoch, self.labels))
         return [
-            self.codes_stage(epoch, [update], self.encoder_loss, precompute=cluster),
+            self.codes_stage(epoch, [update], self.encoder_loss, survey),
             self.encoders_stage(epoch, self.encoder_loss),
-            self.synthesis_stage(epoch, self.amortised_loss, self.encoders),
+            synthesis,
             *self.detail_stages(steps),
         ]

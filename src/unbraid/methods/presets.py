@@ -35,8 +35,8 @@ TINY = LatentSettings(
     generator=GeneratorSettings(widths=(16, 16, 8), hidden=(32,)),
     encoder=EncoderSettings(widths=(8, 16), hidden=(32,)),
     loss=ReconstructionSettings(backbone="none"),
-    codes=CodesSettings(batch_size=8),
-    encoders=StageSettings(batch_size=8),
+    codes=CodesSettings(batch_size=8, muon=0),
+    encoders=StageSettings(batch_size=8, muon=0),
     synthesis=SynthesisSettings(batch_size=8),
     detail=DetailSettings(share=0),
 )
@@ -49,8 +49,8 @@ BASE = LatentSettings(
     ),
     encoder=EncoderSettings(widths=(64, 128, 256), hidden=(512,)),
     loss=ReconstructionSettings(backbone="vgg16", depth=4, perceptual=0.1),
-    codes=CodesSettings(batch_size=64, rate=1e-3),
-    encoders=StageSettings(batch_size=64, rate=5e-4),
+    codes=CodesSettings(batch_size=64, rate=1e-3, muon=0),
+    encoders=StageSettings(batch_size=64, rate=5e-4, muon=0),
 )
 LARGE_MAP = MapSettings(widths=BASE.generator.widths, channels=128)
 
@@ -59,8 +59,8 @@ PAPER = LatentSettings(
     encoder=EncoderSettings(widths=(64, 128, 256)),
     one_trunk=False,
     loss=ReconstructionSettings(backbone="vgg16", depth=5, perceptual=1, edges=0),
-    codes=CodesSettings(momentum=0.5),
-    encoders=StageSettings(rate=1e-4, final_share=0.1, momentum=0.5),
+    codes=CodesSettings(momentum=0.5, muon=0),
+    encoders=StageSettings(rate=1e-4, final_share=0.1, momentum=0.5, muon=0),
     synthesis=SynthesisSettings(rate=1e-4, encoder_rate=1e-4, momentum=0.5, code_weight=10),
     detail=DetailSettings(share=0),
 )

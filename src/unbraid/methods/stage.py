@@ -63,6 +63,8 @@ class Optimiser:
     betas: tuple[float, float] = (0.5, 0.999)
     final_share: float = 1.0
     """The rates fall along a cosine to this share of themselves."""
+    muon: float = 0.0
+    """Above 0, Muon moves the matrices that suit it, at this multiple of their rate."""
 
 
 class StageSettings(Settings):
@@ -76,9 +78,11 @@ class StageSettings(Settings):
     """Rates fall along a cosine to this share of themselves."""
     momentum: float = Field(default=0.9, ge=0, lt=1)
     """Adam's first beta."""
+    muon: Weight = 0.0
+    """Above 0, Muon moves the smaller matrices in Adam's place, at this multiple of the rate."""
 
     def optimiser(self, rates: Mapping[nn.Module, float]) -> Optimiser:
-        return Optimiser(rates, (self.momentum, 0.999), self.final_share)
+        return Optimiser(rates, (self.momentum, 0.999), self.final_share, self.muon)
 
 
 @dataclass(frozen=True, eq=False)

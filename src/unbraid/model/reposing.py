@@ -21,7 +21,7 @@ from unbraid.model.detail import DetailTranslator
 from unbraid.model.puppet import Pose, Puppet, Shot, check_strength, pose_of
 from unbraid.pictures.clips import Timed
 from unbraid.sizes import sides
-from unbraid.subject.locator import NO_SUBJECT, as_crops
+from unbraid.subject.locator import NO_SUBJECT, TAKE_THE_NEXT, as_crops
 from unbraid.subject.tracking import track
 
 if TYPE_CHECKING:
@@ -41,11 +41,11 @@ def read_shot(model: "Model", file: File) -> Shot:
     if model.locator is None or model.subject is None:
         return Shot(photo.image, box)
     found = model.locator.location(photo, model.framing, model.subject)
-    crops = as_crops([file], {0: found}, model.subject)
+    crops = as_crops([file], {0: found}, model.subject, TAKE_THE_NEXT)
     if crops.refused:
         raise Unreadable(crops.refused[0])
     for note in crops.notes:
-        say(f"{note} --subject 2 takes the next.")
+        say(note)
     return Shot(photo.image, crops.boxes.get(0, box))
 
 

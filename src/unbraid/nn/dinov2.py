@@ -13,6 +13,12 @@ PATCH, WIDTH, DEPTH = 14, 384, 12
 _HEADS, _TRAINED_SIDE = 6, 37
 
 
+def _attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    if queries.is_cpu and queries.dtype == torch.bfloat16:  # The fused kernel takes twice as long.
+        return (queries / queries.shape[-1] ** 0.5 @ keys.mT).softmax(-1) @ values
+    return F.scaled_dot_product_attention(queries, keys, values)
+
+
 class _Block(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -27,7 +33,7 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         heads = self.attn["qkv"](self.norm1(tokens)).unflatten(2, (3, _HEADS, -1))
-        mixed = F.scaled_dot_product_attention(*heads.permute(2, 0, 3, 1, 4))
+        mixed = _attention(*heads.permute(2, 0, 3, 1, 4))
         tokens = tokens + self.ls1["gamma"] * self.attn["proj"](mixed.transpose(1, 2).flatten(2))
         hidden = F.gelu(self.mlp["fc1"](self.norm2(tokens)))
         return tokens + self.ls2["gamma"] * self.mlp["fc2"](hidden)

@@ -12,6 +12,7 @@ from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError
 from unbraid.evaluation.metrics.score import Score, bootstrap
+from unbraid.evaluation.precision import full_float32
 from unbraid.files import AnyPath, as_path
 from unbraid.hardware import choose_device
 from unbraid.model import Model, as_model
@@ -24,6 +25,7 @@ from unbraid.training.folder import RunFolder
 _MOST_OBJECTS, _PHOTOS_EACH = 500, 3
 
 
+@full_float32()
 def evaluate(
     run: AnyPath,
     *,

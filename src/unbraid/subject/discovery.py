@@ -17,7 +17,7 @@ from unbraid.subject.search import Matches
 from unbraid.subject.templates import Templates, Views, learn_templates, position_axes, without
 
 PHOTOS = 64
-_PATCHES, _LEAST_GAIN, _TRUSTED = 300, 0.07, 0.8
+_PATCHES, _LEAST_GAIN, _HIGH_GAIN, _TRUSTED = 300, 0.07, 0.1, 0.8
 _ASKED, _COMPARED, _PARTS_EACH = 24, 10, 10
 _PLACES, _ROUNDS, _WIDE = 36, 3, 2.0
 _EDGE, _DEVIATIONS, _MARGIN, _ROOM = 0.3, 5.0, 1.3, 1.12
@@ -31,9 +31,7 @@ def first_boxes(
     position = position_axes(extract)
     features = [whole_features(extract, picture, _PATCHES) for picture in pictures]
     features = [F.normalize(without(position, own), dim=-1) for own in features]
-    asked = [_recurring_parts(number, features) for number in range(min(len(features), _ASKED))]
-    gains, parts = (torch.cat(column) for column in zip(*asked, strict=True))
-    if gains.median() < _LEAST_GAIN:
+    if (parts := _common_parts(features)) is None:
         return None
     places = _places(features, parts, aspect)
     return [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]
@@ -59,18 +57,35 @@ def refined_templates(
     return templates([(picture, subject.box) for picture, subject in best], 4)
 
 
-def _recurring_parts(number: int, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def _common_parts(features: Sequence[Tensor]) -> Tensor | None:
+    """Patches of the subject. One that is often only a few patches wide stands out just in the
+    photos where it is large, and it takes many photos to be sure of that."""
+
+    def recurring(asked: int, compared: int) -> tuple[Tensor, Tensor]:
+        found = [_recurring_parts(n, features, compared) for n in range(len(features))[:asked]]
+        return torch.cat([gains for gains, _ in found]), torch.cat([parts for _, parts in found])
+
+    gains, parts = recurring(_ASKED, _COMPARED)
+    if gains.median() >= _LEAST_GAIN:
+        return parts
+    if len(features) < _ASKED:
+        return None
+    gains, parts = recurring(len(features), 2 * _COMPARED)
+    return parts[gains > 0.6 * gains.quantile(0.95)] if gains.quantile(0.9) > _HIGH_GAIN else None
+
+
+def _recurring_parts(
+    number: int, features: Sequence[Tensor], compared: int
+) -> tuple[Tensor, Tensor]:
     """A photo's patches that are far more like other photos' than like its own. An eye recurs
     only in other photos, a wall in its own too, and a stray object in neither."""
     from scipy import ndimage
 
     own = features[number].flatten(0, 1)
-    others = [*features[number + 1 :], *features[:number]][:_COMPARED]
+    others = [*features[number + 1 :], *features[:number]][:compared]
     elsewhere = torch.stack([(own @ other.flatten(0, 1).T).amax(1) for other in others])
     gain = elsewhere.quantile(0.4, dim=0) - (own @ own.T).quantile(0.85, dim=1)
-    gain = ndimage.median_filter(
-        gain.view(features[number].shape[:2]), 3
-    )  # A thin edge is no part.
+    gain = ndimage.median_filter(gain.view(features[number].shape[:2]), 3)  # No thin edges.
     gains, places = torch.from_numpy(gain).flatten().topk(_PARTS_EACH)
     return gains, own[places]
 

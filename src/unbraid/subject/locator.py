@@ -31,6 +31,7 @@ from unbraid.subject.gate import Gate
 from unbraid.subject.templates import Templates
 
 NO_SUBJECT = "no subject of the right kind was found (--no-find takes it as it is framed)"
+TAKE_THE_NEXT = " --subject 2 takes the next."
 _ALREADY_FRAMED, _UPRIGHT, _OWN_KIND = 0.75, 15.0, 0.5
 _FEWEST_CACHED, _SEVERAL_NAMED, _GATE_BATCH = 8, 5, 256
 
@@ -56,7 +57,7 @@ class Locator:
         height of the training images, if they had one."""
         self.templates, self._extractor = templates, extractor
         self.gate, self.usual_size = gate, usual_size
-        self._searching = threading.Lock()  # One search uses all cores; the others decode.
+        self._searching = threading.Lock()  # One search uses all cores.
 
     @cached_property
     def finder(self) -> Finder:
@@ -75,9 +76,7 @@ class Locator:
     def crops(self, files: Sequence[File], pack: Pack, rank: int = 1) -> Crops:
         """A `Cropper` that leaves alone what is already framed."""
         found = {} if pack.known_layout else self.locations(files, pack, rank)
-        crops = as_crops(files, found, rank)
-        crops.notes = [f"{note} --subject 2 takes the next." for note in crops.notes]
-        return crops
+        return as_crops(files, found, rank, TAKE_THE_NEXT)
 
     def locations(
         self, files: Sequence[File], pack: Pack, rank: int = 1
@@ -107,19 +106,22 @@ class Locator:
     def _locate(
         self, files: Sequence[File], framing: Framing, rank: int, keep_framed: bool
     ) -> list[Location | None]:
-        def locate(number: int, source: Original) -> Location | None:
+        def read(number: int, source: Original) -> Photo | None:
             try:
-                photo = read_photo(source, framing, files[number].name, WORKING_SIDE)
+                return read_photo(source, framing, files[number].name, WORKING_SIDE)
             except Unreadable:  # It has changed since it was packed.
                 return None
+
+        def locate(photo: Photo) -> Location | None:
             frame = frame_box(photo.size, framing) if keep_framed else None
             return self._location(photo, rank, frame)
 
         if not files:
             return []
-        with closing(in_parallel(files, locate)) as results:
-            tracked = announced(results, len(files), "Finding subjects")
-            return [result.result() for result in tracked]
+        # Only the decoding is spread: each thread that searched would bring its own team.
+        with closing(in_parallel(files, read)) as results:
+            photos = (one.result() for one in announced(results, len(files), "Finding subjects"))
+            return [photo and locate(photo) for photo in photos]
 
     def location(self, photo: Photo, framing: Framing, rank: int = 1) -> Location | None:
         """Of one whole picture, as `crops` would decide it."""
@@ -176,7 +178,10 @@ def check_rank(rank: int) -> None:
         raise UnbraidError(f"--subject is {rank!r}. Count from 1, which is the most prominent.")
 
 
-def as_crops(files: Sequence[File], found: Mapping[int, Location | None], rank: int = 1) -> Crops:
+def as_crops(
+    files: Sequence[File], found: Mapping[int, Location | None], rank: int = 1, advice: str = ""
+) -> Crops:
+    """`advice` ends the note on pictures with several subjects."""
     crops, several = Crops(), []
     for number, location in found.items():
         if location is None:
@@ -192,7 +197,7 @@ def as_crops(files: Sequence[File], found: Mapping[int, Location | None], rank: 
         more = f" and {len(several) - _SEVERAL_NAMED:,} more" * (len(several) > _SEVERAL_NAMED)
         crops.notes.append(
             f"There are several subjects in {', '.join(several[:_SEVERAL_NAMED])}{more}. "
-            "The most prominent is used."
+            f"The most prominent is used.{advice}"
         )
     return crops
 

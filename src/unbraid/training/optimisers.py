@@ -1,4 +1,4 @@
-"""Adam for networks and row-wise Adam for code tables, behind one interface."""
+"""Adam or Muon for networks, and row-wise Adam for code tables, behind one interface."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from unbraid.methods.stage import Optimiser
 from unbraid.nn.tables import CodeTable
+from unbraid.training.muon import Muon, suits
 from unbraid.training.ranks import Ranks
 
 _WARM_UP = 0.02
@@ -69,9 +70,10 @@ class Adam:
         device: torch.device,
         ranks: Ranks,
         loads: Sequence[int],
-        scaled: bool = False,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
-        """`loads` are the images that each rank takes in a step. fp16 needs the loss `scaled`."""
+        """`loads` are the images that each rank takes in a step. `dtype` is that of the losses."""
+        scaled = dtype == torch.float16
         self.scale = torch.full((), _FIRST_SCALE, device=device) if scaled else None
         self.plan, self.easing, self.ranks, self.loads = plan, easing, ranks, loads
         self.tables = [
@@ -80,17 +82,27 @@ class Adam:
             if isinstance(module, CodeTable)
         ]
         self.touched: list[list[tuple[Tensor, Tensor]]] = [[] for _ in self.tables]
+        rates = {p: rate for net, rate in plan.rates.items() for p in net.parameters()}
+        self.parameters = [parameter for parameter in rates if parameter.requires_grad]
+        self.muons = {
+            weight: Muon(weight, plan.muon * rates[weight], dtype == torch.bfloat16)
+            for weight in self.parameters
+            if plan.muon and suits(weight)
+        }
         rates_on = device if device.type == "cuda" else "cpu"  # A graph must read them there.
         groups = [
             {"params": parameters, "peak": rate, "lr": torch.tensor(rate, device=rates_on)}
             for module, rate in plan.rates.items()
-            if (parameters := [p for p in module.parameters() if p.requires_grad])
+            if (
+                parameters := [
+                    p for p in module.parameters() if p.requires_grad and p not in self.muons
+                ]
+            )
         ]
         self.dense = torch.optim.Adam(
             groups, betas=plan.betas, fused=True, capturable=device.type == "cuda"
         )
-        self.parameters = [p for group in self.dense.param_groups for p in group["params"]]
-        for parameter in self.parameters:
+        for parameter in (p for group in self.dense.param_groups for p in group["params"]):
             self.dense.state[parameter] = {
                 "step": torch.zeros((), device=device),
                 "exp_avg": torch.zeros_like(parameter),
@@ -98,7 +110,10 @@ class Adam:
             }
 
     def tensors(self) -> dict[str, Tensor]:
-        states = [self.dense.state[p] for p in self.parameters] + [t.state for t in self.tables]
+        states = [
+            self.muons[p].state if p in self.muons else self.dense.state[p] for p in self.parameters
+        ]
+        states += [table.state for table in self.tables]
         return {
             f"{index}.{name}": tensor
             for index, state in enumerate(states)
@@ -130,6 +145,8 @@ class Adam:
             factor = factor * finite
         self.dense.step()
         self.dense.zero_grad()
+        for muon in self.muons.values():
+            muon.step(self.easing.networks * factor)
         for table, indices, gradient in rows:
             table.step(indices, gradient, factor)
         self.touched = [[] for _ in self.tables]

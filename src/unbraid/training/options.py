@@ -14,7 +14,7 @@ from unbraid.data.framing import Framing
 from unbraid.data.sources.files import Source
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.evaluation.verdict import default_method
-from unbraid.hardware import matrix_rate
+from unbraid.hardware import matrix_rate, training_type
 from unbraid.methods import METHODS, method_named, method_of
 from unbraid.migrations import current_config
 from unbraid.model import Model
@@ -243,7 +243,8 @@ def _default_preset(device: torch.device, options: Options) -> str:
     minutes = options.get("minutes", _BUDGETS["base"]["minutes"])
     if "steps" in options or not isinstance(minutes, int | float):
         return "base"
-    steps = 60 * minutes * _SHARE_OF_MATRIX_RATE * matrix_rate(device) / _BASE_STEP
+    rate = _SHARE_OF_MATRIX_RATE * matrix_rate(device, training_type(device, "auto"))
+    steps = 60 * minutes * rate / _BASE_STEP
     return "base" if steps >= _FEWEST_BASE_STEPS else "small"
 
 

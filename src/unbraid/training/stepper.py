@@ -77,7 +77,7 @@ class Stepper:
         self.parts, self.images_a_step = parts[on.ranks.number], sum(loads)
         self.buffers = [BatchBuffer(data, stage, r.stop - r.start, on.device) for r in self.parts]
         self.optimisers = {
-            plan: Adam(plan, easing, on.device, on.ranks, loads, self.dtype == torch.float16)
+            plan: Adam(plan, easing, on.device, on.ranks, loads, self.dtype)
             for plan in dict.fromkeys(update.optimiser for update in stage.updates)
         }
         self.losses = {

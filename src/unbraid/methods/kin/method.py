@@ -61,8 +61,8 @@ class KinSettings(LatentSettings):
     turns: int = Field(default=2, ge=0, le=16)
     """Dimensions of the content code that are drawn towards what changes sign in a mirror."""
     kin: KinshipSettings = KinshipSettings()
-    codes: CodesSettings = CodesSettings(visits=12)
-    encoders: StageSettings = StageSettings(share=0.3)
+    codes: CodesSettings = CodesSettings(visits=12, muon=4)
+    encoders: StageSettings = StageSettings(share=0.3, muon=4)
     synthesis: SynthesisSettings = SynthesisSettings(
         share=0.25, batch_size=16, rate=6e-4, momentum=0, average=0.99, code_weight=0.1
     )
