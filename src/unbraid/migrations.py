@@ -33,6 +33,12 @@ _GROUPS_3: dict[str, dict[str, Any]] = {"framing": {"decoder": 1}, "data": {"rea
 _LATENT = ("dismo", "kin", "lord", "overlord")
 _LATENT_3 = {"detail.share": 0.0} | {f"{s}.muon": 0.0 for s in ("codes", "encoders", "synthesis")}
 _METHODS_3: dict[str, dict[str, Any]] = {"lord": {"content_start": 0.0, "other_view": False}}
+_IN_ANY_METHOD_3: dict[str, dict[str, Any]] = {
+    "loss": {"fourth_tap": "relu4_2"},
+    "generator": {"slope": 0.2},
+    "encoder": {"slope": 0.2},
+    "adversarial": {"betas": [0.0, 0.99]},
+}
 _FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
 
 
@@ -46,6 +52,10 @@ def current_config(document: dict[str, Any]) -> dict[str, Any]:
         added = _LATENT_1 | (_OVERLORD_1 if method == "overlord" else {})
     if method in _LATENT:
         added = added | _LATENT_3 | _METHODS_3.get(str(method), {})
+    groups = _IN_ANY_METHOD_3.keys() & document["settings"].keys()
+    if method in ("fader", "funit", "stargan2"):  # Their generators take maps, and no slope.
+        groups.discard("generator")
+    added = added | flatten({group: _IN_ANY_METHOD_3[group] for group in groups})
     document = document | {"settings": nest(added | flatten(document["settings"]))}
     for group, values in _GROUPS_3.items():
         if isinstance(document.get(group), dict):

@@ -19,10 +19,13 @@ BEYOND_TINY = {
         "adversarial.weight": 0.1,
         "adversarial.kind": "projected",
     },
-    "dismo": {"detail.share": 1, "detail.batch_size": 2, "detail.width": 2},
+    "dismo": {"detail.share": 1, "detail.batch_size": 2, "detail.width": 2, "detail.parts": True},
     "lord": {
         "loss.backbone": "vgg16",
         "loss.depth": 2,
+        "codes.muon": 4,
+        "content_start": 3,
+        "other_view": True,
         "generator.full_resolution": True,
         "runtime.accumulate": 2,
     },
@@ -68,9 +71,8 @@ def train_until(step, *arguments, set, **options):
 def test_graphs_give_the_losses_of_eager_steps_that_were_resumed(method, cuda, few, tmp_path):
     steps, settings = evenly(few, method, BEYOND_TINY.get(method, {}))
     options = {"method": method, "steps": steps, "size": 16, "device": "cuda"}
-    eager, graphed = (
-        settings | {"runtime.precision": "fp32", "runtime.cuda_graphs": on} for on in (False, True)
-    )
+    precision = {"runtime.precision": "fp32" if torch.cuda.is_available() else "fp16"}  # Scaled.
+    eager, graphed = (settings | precision | {"runtime.cuda_graphs": on} for on in (False, True))
     train_until(3, few, tmp_path / "eager", set=eager, **options)
     train(few, tmp_path / "eager", set=eager | {"runtime.checkpoint_seconds": "auto"}, **options)
     model = train(few, tmp_path / "graphs", set=graphed, **options)

@@ -85,6 +85,8 @@ def test_vgg_is_tapped_after_lords_relus_and_the_last_pool():
     taps = features(torch.rand(1, 3, 64, 64))
     assert [tap.shape[1:3] for tap in taps] == [(64, 64), (128, 32), (256, 16), (512, 8), (512, 2)]
     assert all(tap.min() == 0 for tap in taps)
+    convolutions = [isinstance(layer, torch.nn.Conv2d) for layer in features.layers]
+    assert [sum(convolutions[:tap]) for tap in features.taps] == [2, 4, 6, 10, 13]
     assert not any(parameter.requires_grad for parameter in features.parameters())
 
 

@@ -2,8 +2,11 @@
 
 from typing import get_args
 
+import numpy as np
 import pytest
+import torch
 from runs import config, edit_json, train, weights
+from torch import nn
 
 import unbraid
 from unbraid import UnbraidError
@@ -15,7 +18,10 @@ from unbraid.methods import (
     OverlordSettings,
     method_of,
 )
+from unbraid.migrations import current_config
 from unbraid.settings import flatten, nest
+from unbraid.training.model_run import outline
+from unbraid.training.options import resolve
 
 
 def test_the_literal_names_every_method():
@@ -97,3 +103,30 @@ def test_a_stored_run_repeats_with_a_setting_that_was_ignored(chairs, tmp_path):
     unbraid.train(chairs, tmp_path / "again", config=stored, device="cpu")
     assert config(tmp_path / "again")["settings"]["joint"]["share"] == 2
     assert weights(tmp_path / "again") == weights(tmp_path / "old")
+
+
+def test_the_paper_presets_are_the_authors_recipes(chairs):
+    def paper(method):
+        options = {"method": method, "preset": "paper", "framing.size": 32, "find": False}
+        return resolve(chairs, options, torch.device("cpu"))[0]
+
+    lord, dismo, overlord = map(paper, ["lord", "dismo", "overlord"])
+    layers = outline(lord).modules()
+    assert {layer.negative_slope for layer in layers if type(layer) is nn.LeakyReLU} == {0.01}
+    assert (
+        lord.settings["loss"]["fourth_tap"] == overlord.settings["loss"]["fourth_tap"] == "relu4_3"
+    )
+    assert not any(lord.settings[name] for name in ("content_start", "other_view"))
+    assert dismo.settings["content_noise"] == dismo.settings["style_noise"] == 0
+    assert overlord.settings["adversarial"]["betas"] == [0.5, 0.999]
+    left_open = unbraid.OverlordSettings(label_rate="auto")
+    few, many = (left_open.for_labels(np.arange(400) % classes) for classes in (3, 100))
+    assert (few.label_rate, many.label_rate) == (0.01, 0.1)
+
+
+def test_a_released_paper_run_keeps_what_it_was_made_with():
+    groups = {name: {"kept": 1} for name in ("loss", "generator", "encoder", "adversarial")}
+    old = current_config({"format_version": 3, "method": "lord", "settings": groups})["settings"]
+    assert (old["loss"]["fourth_tap"], old["adversarial"]["betas"]) == ("relu4_2", [0, 0.99])
+    assert old["generator"]["slope"] == old["encoder"]["slope"] == 0.2
+    assert old["codes"]["muon"] == old["content_start"] == 0

@@ -135,3 +135,21 @@ def test_loading_never_unpickles(folder, tmp_path):
     with pytest.raises(UnbraidError, match="damaged"):
         unbraid.load(folder)
     assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("method", ["dismo", "kin", "lord", "overlord"])
+def test_fitted_codes_redraw_a_picture_better_whatever_its_batch(method, trained, chairs):
+    model = unbraid.load(trained(method), "cpu")
+    images, fitting, before = (
+        model.read(chairs / "chair_000")[:3],
+        model.fitting(25),
+        model.checksum(),
+    )
+    codes = fitting.encode(images)
+    errors = [(model.decode(some) - images).abs().mean() for some in (codes, model.encode(images))]
+    assert errors[0] < errors[1]
+    torch.testing.assert_close(
+        fitting.encode(images[:1]).content, codes.content[:1], atol=0.05, rtol=0
+    )
+    assert model.checksum() == before != fitting.checksum()
+    assert all(weight.grad is None for weight in model.module.parameters())

@@ -3,15 +3,17 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import train
+from runs import train, weights
 
 from unbraid import UnbraidError
+from unbraid.methods.first_codes import first_content
 from unbraid.methods.stage import Optimiser, Stage, Update
 from unbraid.nn.tables import CodeTable
 from unbraid.training import options
 from unbraid.training.batches import Order
 from unbraid.training.budget import split_steps
 from unbraid.training.memory import split_to_fit
+from unbraid.training.muon import Muon
 from unbraid.training.optimisers import Adam, Easing, RowAdam, rate_factor
 from unbraid.training.ranks import Ranks
 from unbraid.training.stepper import Executor
@@ -113,3 +115,38 @@ def test_a_gpu_gets_the_large_networks_only_if_it_can_train_them(rate, given, pr
     monkeypatch.setattr(options, "matrix_rate", lambda *_: rate)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
     assert options._default_preset(torch.device("cuda"), given) == preset
+
+
+def test_muon_moves_a_kernel_about_equally_along_strong_and_weak_directions():
+    weight = torch.nn.Parameter(torch.zeros(8, 8, 2, 2))
+    weight.grad = torch.zeros_like(weight)
+    weight.grad[0, 3, 1, 0], weight.grad[5, 1, 0, 1] = 10, -0.5
+    Muon(weight, rate=1 / (0.2 * 32**0.5), bf16=False).step(torch.tensor(1.0))
+    assert -1.25 < weight[0, 3, 1, 0] < -0.65 and 0.65 < weight[5, 1, 0, 1] < 1.25
+    assert weight.count_nonzero() == 2
+
+
+def test_lords_quick_path_resumes_exactly(chairs, tmp_path):
+    quick = ["content_start=3", "other_view=true", "codes.muon=4", "synthesis.muon=4"]
+    quick.append("runtime.checkpoint_seconds=0")
+
+    def stop(event):
+        if event.step == 4:
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        train(chairs, tmp_path / "a", steps=20, set=quick, callbacks=[stop])
+    for name in "ab":
+        train(chairs, tmp_path / name, steps=20, set=quick)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b")
+
+
+def test_first_content_codes_tell_poses_apart_and_not_objects(chairs):
+    data = options.resolve(chairs, {"preset": "tiny", "data.aside": 0}, torch.device("cpu"))[
+        1
+    ].train
+    codes = first_content(data, np.arange(len(data)), 8)
+    nearest = torch.cdist(codes, codes).fill_diagonal_(torch.inf).argmin(1)
+    views = np.array([name.partition("/")[2] for name in data.names])
+    assert (views[nearest] == views).mean() > 0.6  # One in seven would be by chance.
+    assert codes[:, 0].square().mean() == pytest.approx(1, abs=1e-3)

@@ -39,13 +39,14 @@ def translate(
     force: o.Force = False,
     size: o.ResultSize = None,
     no_detail: o.NoDetail = False,
+    fit_steps: o.FitSteps = 0,
     no_find: o.NoFind = False,
     subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Redraw every content image in every style. The same command resumes."""
     count = unbraid.translate(
-        unbraid.load(model, device),
+        unbraid.load(model, device).fitting(fit_steps),
         content,
         style or None,
         out=out,
@@ -73,13 +74,14 @@ def grid(
     force: o.Force = False,
     size: o.ResultSize = None,
     no_detail: o.NoDetail = False,
+    fit_steps: o.FitSteps = 0,
     no_find: o.NoFind = False,
     subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Draw one picture of content images across and style images down."""
     unbraid.grid(
-        unbraid.load(model, device),
+        unbraid.load(model, device).fitting(fit_steps),
         content,
         style,
         limit=limit,
@@ -99,13 +101,14 @@ def encode(
     out: Annotated[Path, Option(metavar="FILE", help="A .npz or a .csv.")],
     labels: o.Labels = None,
     force: o.Force = False,
+    fit_steps: o.FitSteps = 0,
     no_find: o.NoFind = False,
     subject: o.Subject = 1,
     device: o.Device = "auto",
 ) -> None:
     """Save every image's codes, as NumPy arrays or as a table."""
     codes = unbraid.encode(
-        unbraid.load(model, device),
+        unbraid.load(model, device).fitting(fit_steps),
         data,
         out,
         labels=labels,

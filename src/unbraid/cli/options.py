@@ -33,6 +33,9 @@ NoFind = Annotated[bool, Option("--no-find", help="Take the pictures as they are
 NoDetail = Annotated[
     bool, Option("--no-detail", help="Draw from the codes alone, without the photo's own pixels.")
 ]
+FitSteps = Annotated[
+    int, Option(min=0, max=10_000, help="Fit each picture's codes to it for so many steps. Slow.")
+]
 ResultSize = Annotated[
     str | None, Option(metavar="PIXELS|WxH", help="Of each result. Default: the model's.")
 ]

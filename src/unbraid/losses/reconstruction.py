@@ -13,8 +13,7 @@ from unbraid.nn.pretrained import VGG16, vgg16_layers
 from unbraid.nn.rows import some
 from unbraid.settings import Settings, Weight, when
 
-# relu1_2, relu2_2, relu3_2, relu4_2 and pool5, as LORD uses them.
-VGG_TAPS = (3, 8, 13, 20, 30)
+_FOURTH_TAPS = {"relu4_2": 20, "relu4_3": 22}
 
 
 class ReconstructionSettings(Settings):
@@ -28,6 +27,8 @@ class ReconstructionSettings(Settings):
     """Weight of the perceptual loss."""
     depth: int = Field(default=5, ge=1, le=5)
     """How many of the backbone's five levels it compares."""
+    fourth_tap: Literal["relu4_2", "relu4_3"] = "relu4_3"
+    """vgg16: its fourth level. The authors' programs have relu4_3."""
     share: float = Field(default=1.0, gt=0, le=1)
     """The share of each batch that it sees."""
 
@@ -35,15 +36,17 @@ class ReconstructionSettings(Settings):
         return {"none": [], "vgg16": [VGG16], "resnet18": [RESNET.weights]}[self.backbone]
 
     def unused(self) -> dict[str, str]:
-        return when(
+        return when(self.backbone != "vgg16", "loss.backbone is not vgg16", "fourth_tap") | when(
             self.backbone == "none", "loss.backbone is none", "perceptual", "depth", "share"
         )
 
 
 class VGGFeatures(nn.Module):
-    def __init__(self, depth: int) -> None:
+    def __init__(self, depth: int, fourth: str = "relu4_3") -> None:
         super().__init__()
-        self.layers = vgg16_layers(VGG_TAPS[depth - 1] + 1)
+        # relu1_2, relu2_2, relu3_2, the fourth and pool5, as LORD uses them.
+        self.taps = (3, 8, 13, _FOURTH_TAPS[fourth], 30)
+        self.layers = vgg16_layers(self.taps[depth - 1] + 1)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         taps = []
@@ -51,7 +54,7 @@ class VGGFeatures(nn.Module):
             if isinstance(layer, nn.MaxPool2d) and min(images.shape[2:]) < 2:
                 break
             images = layer(images)
-            if index in VGG_TAPS:
+            if index in self.taps:
                 taps.append(images)
         return taps
 
@@ -98,7 +101,7 @@ class ReconstructionLoss(nn.Module):
         self.settings = settings
         self.features: nn.Module | None = None
         if settings.backbone == "vgg16":
-            self.features = VGGFeatures(settings.depth)
+            self.features = VGGFeatures(settings.depth, settings.fourth_tap)
         elif settings.backbone == "resnet18":
             self.features = RESNET.load(settings.depth - 1).folded()
 

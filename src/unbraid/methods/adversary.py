@@ -1,6 +1,6 @@
 """The discriminator of the synthesis stage, with its updates."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from unbraid.settings import Settings, Share, Weight, Widths, when
 from unbraid.sizes import area
 
 _EXAMPLE_PIXELS = 64 * 64 * 64
+_Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
 class AdversarialSettings(Settings):
@@ -47,6 +48,8 @@ class AdversarialSettings(Settings):
     """Changes to every image that it sees."""
     rate: Weight = 1e-2
     """Its learning rate."""
+    betas: tuple[_Beta, _Beta] = (0.0, 0.99)
+    """Its Adam's."""
     final_share: Share = 0.2
     """The rate falls along a cosine to this share of itself."""
     r1: Weight = 0.5
@@ -109,7 +112,7 @@ class Adversary(nn.Module):
     def updates(self) -> list[Update]:
         """To follow the update that calls `fool`."""
         settings = self.settings
-        optimiser = Optimiser({self.network: settings.rate}, (0.0, 0.99), settings.final_share)
+        optimiser = Optimiser({self.network: settings.rate}, settings.betas, settings.final_share)
         penalty = Update(self._r1, optimiser, settings.r1_every, second_order=True)
         return [Update(self._judge, optimiser), *([penalty] if settings.r1 else [])]
 

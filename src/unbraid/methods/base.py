@@ -32,6 +32,10 @@ class MethodSettings(Settings):
         """Whether zero is a content code like any other."""
         return True
 
+    def bottlenecks(self) -> dict[str, tuple[float, float]]:
+        """For each limited code, the deviation of its noise and the weight of its squared norm."""
+        return {}
+
     def for_labels(self, labels: NDArray[np.int64] | None) -> "MethodSettings":
         """These settings, with those left to `auto` decided."""
         return self
@@ -85,6 +89,10 @@ class Method(Trainable, Generic[S]):
     @abstractmethod
     def decode(self, codes: Codes) -> Tensor:
         """Images that may overshoot [0, 1]."""
+
+    def projected(self, codes: Codes) -> Codes:
+        """The nearest codes that the generator can be given."""
+        return codes
 
     def prepare(self, data: ImageSet) -> None:
         """Add the code tables, losses and discriminators for training on `data`."""

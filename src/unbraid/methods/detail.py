@@ -124,7 +124,8 @@ class DetailTraining(nn.Module):
             losses["offsets"] = F.mse_loss(networks.offsets(traits).float(), own.detach())
         own_noisy = torch.cat([noisy(half, settings.pose_noise) for half in own.chunk(2)])
         poses = torch.cat([own_noisy, traits], dim=1)
-        layouts, (rigid, rest) = networks.layout(poses), networks.halfway(*poses.chunk(2))
+        old, new = poses.chunk(2)
+        layouts, (rigid, rest) = networks.layout(poses), networks.halfway(old, new)
         halfway, (first, second) = rigid + rest, layouts.detach().chunk(2)
         strains = settings.strain * weighted_strain(halfway, first + second)
         # What is not rigid may be an expression, but also another individual's shape.

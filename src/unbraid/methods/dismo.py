@@ -80,6 +80,9 @@ class DismoSettings(LatentSettings):
     def shares(self) -> dict[str, float]:
         return {"instance": self.instance.share if self.instance.weight else 0} | super().shares()
 
+    def bottlenecks(self) -> dict[str, tuple[float, float]]:
+        return {"content": (self.content_noise, 0), "style": (self.style_noise, 0)}
+
     def allows_zero_content(self) -> bool:
         return self.prior not in ("instance_norm", "l2")
 
@@ -98,6 +101,8 @@ _TINY = DismoSettings(
 _BASE = DismoSettings(style_size=64, instance=InstanceSettings(weight=1e-3, width=32))
 _PAPER = DismoSettings(
     style_size=256,
+    content_noise=0,
+    style_noise=0,
     style_rate=3e-3 * ROW_RATE,
     style_capacity=Capacity(maximum=0.02, ceiling=False),
     instance=InstanceSettings(weight=3e-3, width=64, share=0.2, batch_size=128, pairs=1),
@@ -158,9 +163,12 @@ class Dismo(LatentMethod[DismoSettings]):
         self.content_table.codes.copy_(codes.content)
         self.style_table.codes.copy_(codes.appearance())
 
+    def projected(self, codes: Codes) -> Codes:
+        return codes.replace(content=project(codes.content, self.settings.prior))
+
     def learned_codes(self, batch: Batch) -> Codes:
-        content = project(self.content_table(batch.indices), self.settings.prior)
-        return Codes(content, style=self.style_table(batch.indices))
+        rows = batch.indices
+        return self.projected(Codes(self.content_table(rows), style=self.style_table(rows)))
 
     def latent_loss(self, batch: Batch, warm: bool) -> Losses:
         """Eq. 7: w_CS L_CS + w_IB L_IB + w_ID L_ID."""

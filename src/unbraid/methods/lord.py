@@ -61,6 +61,9 @@ class LordSettings(LatentSettings):
         style = {"style": self.label_size} if self.style_clusters > 1 else {}
         return {"content": self.content_size, "label": self.label_size} | style
 
+    def bottlenecks(self) -> dict[str, tuple[float, float]]:
+        return {"content": (self.content_noise, self.content_penalty)}
+
     def pretrained(self) -> list[str]:
         return super().pretrained() + ([RESNET.weights] if self.style_clusters > 1 else [])
 

@@ -66,8 +66,8 @@ PAPER = LatentSettings(
 )
 LORD_NETWORKS = LatentSettings(
     content_size=128,
-    generator=GeneratorSettings(widths=(256,), hidden=(512, 1024)),
-    encoder=EncoderSettings(hidden=(256, 256), full_resolution=True),
+    generator=GeneratorSettings(widths=(256,), hidden=(512, 1024), slope=0.01),
+    encoder=EncoderSettings(hidden=(256, 256), full_resolution=True, slope=0.01),
     codes=CodesSettings(batch_size=128, rate=3e-4, final_share=1e-5 / 3e-4),
     encoders=StageSettings(batch_size=128),
     synthesis=SynthesisSettings(batch_size=128, final_share=0.1),

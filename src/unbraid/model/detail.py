@@ -19,7 +19,7 @@ from unbraid.pictures.resizing import resized
 _SMEARING, _MIRRORING, _CLEARLY_LESS = 0.9, 0.4, 0.75
 _FAITHFUL = 0.04
 _SAMPLES, _SLIGHT = 16, 0.35
-_LEAST_ERROR = 0.02
+_LEAST_ERROR, _UNEXPLAINED = 0.02, 0.16
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,9 @@ def moved(
 def shortfall(photo: Tensor, redrawn: Tensor, drawn: Tensor, move: Move) -> Tensor:
     """Above 1, the pose is out of the photo's reach, and the codes' drawing must serve.
 
-    Either the flow would smear the subject, or the moved photo is much less like the drawing of
-    the new codes than the photo is like its own: then it shows another side of the subject.
+    Either the flow would smear the subject, or the photo shows another side of it. Then no flow
+    gives the new layout, or the moved photo is much less like the drawing of the new codes than
+    the photo is like its own.
     """
     images = [resized(one, SIDE) for one in (photo, redrawn, drawn)]
     images.append(warp_photos(images[0], move.flow))
@@ -84,8 +85,8 @@ def shortfall(photo: Tensor, redrawn: Tensor, drawn: Tensor, move: Move) -> Tens
     before, after = (1 - F.cosine_similarity(*pair) for pair in ((own, redrawn), (made, drawn)))
     # The worse the generator redraws the photo, the less its word counts.
     doubt = (images[0] - images[1]).abs().mean((1, 2, 3)) / _FAITHFUL
-    allowed = (before + _LEAST_ERROR) * (1 + doubt**3)
-    return torch.maximum(after / allowed, move.strain / _SMEARING)
+    other_side = torch.maximum(after / (before + _LEAST_ERROR), move.unexplained / _UNEXPLAINED)
+    return torch.maximum(other_side / (1 + doubt**3), move.strain / _SMEARING)
 
 
 class DetailTranslator(Translator):
@@ -241,7 +242,7 @@ class DetailTranslator(Translator):
 
 
 def detailed(plain: Translator) -> DetailTranslator:
-    return DetailTranslator(plain.networks, plain.device, plain.classes, plain.code_bank)
+    return plain.changed(DetailTranslator, plain.networks.size)
 
 
 def _posed(photos: Encoded, codes: Codes) -> Codes:

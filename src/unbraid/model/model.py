@@ -25,6 +25,7 @@ from unbraid.files import AnyPath, as_path, as_paths
 from unbraid.hardware import choose_device, place
 from unbraid.model.code_bank import CodeBank, as_one_class
 from unbraid.model.detail import DetailTranslator
+from unbraid.model.fitting import MOST_STEPS
 from unbraid.model.folder import ModelConfig, read_model
 from unbraid.model.layout import CONFIG, MODEL_FOLDER
 from unbraid.model.named_codes import NamedCodes
@@ -105,7 +106,8 @@ class Model:
 
     def checksum(self) -> int:
         """Changes with the weights, so that what was made with others is not used again."""
-        return checksum(self.module.state_dict(), self.config.settings)
+        fitting = {"fit_steps": steps} if (steps := self.translator.fit_steps) else {}
+        return checksum(self.module.state_dict(), self.config.settings | fitting)
 
     @property
     def training_hashes(self) -> NDArray[np.int64]:
@@ -152,7 +154,16 @@ class Model:
         if area(wanted) > area(self.size):
             other.framing = self.config.framing.model_copy(update={"size": wanted})
         kind = DetailTranslator if detail and plain.networks.detail is not None else Translator
-        other.translator = kind(plain.networks, plain.device, self.classes, self.code_bank, wanted)
+        other.translator = plain.changed(kind, wanted)
+        return other
+
+    def fitting(self, steps: int = 100) -> Self:
+        """The same model, but one that goes on from the encoders' codes, and fits them to each
+        picture for that many steps. It redraws pictures better, and is far slower."""
+        if not isinstance(steps, int) or not 0 <= steps <= MOST_STEPS:
+            raise UnbraidError(f"Cannot fit codes for {steps!r} steps. Give 0 to {MOST_STEPS:,}.")
+        other = copy.copy(self)
+        other.translator = self.translator.changed(type(self.translator), fit_steps=steps)
         return other
 
     def require_detail(self) -> DetailTranslator:

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,11 +14,13 @@ from unbraid.data.imageset import ImageSet
 from unbraid.errors import UnbraidError, nearest_names
 from unbraid.methods.base import Method
 from unbraid.model.code_bank import CodeBank, as_one_class
+from unbraid.model.fitting import fitted
 from unbraid.model.module import ModelModule
 from unbraid.pictures.resizing import resized
 from unbraid.sizes import Size, area, sides
 
 _PIXELS_A_BATCH = 64 * 64 * 64
+T = TypeVar("T", bound="Translator")
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,13 @@ class Translator:
         classes: tuple[str, ...] = (),
         code_bank: CodeBank | None = None,
         size: Size | None = None,
+        fit_steps: int = 0,
     ) -> None:
-        """`size` is that of translations, if not the networks' own."""
+        """`size` is that of translations, if not the networks' own. The encoders' codes are then
+        fitted to each picture for `fit_steps`."""
         self.networks, self.module = networks, ModelModule(networks).to(device)
         self.classes, self.code_bank = classes, code_bank
-        self.size = size or networks.size
+        self.size, self.fit_steps = size or networks.size, fit_steps
         self.batch_size = max(1, _PIXELS_A_BATCH // max(area(networks.size), area(self.size) // 8))
 
     @property
@@ -74,9 +78,20 @@ class Translator:
     @torch.no_grad()
     def encode(self, images: Tensor) -> Codes:
         parts = (resized(part, self.networks.size) for part in images.split(self.batch_size))
-        batches = (part.to(self._weight()) for part in parts)
-        codes = [self.module.encode(part).map(lambda code: code.cpu().float()) for part in batches]
-        return Codes.concatenate(codes)
+        return Codes.concatenate([self._encoded(part.to(self._weight())) for part in parts])
+
+    def _encoded(self, images: Tensor) -> Codes:
+        codes = self.module.encode(images)
+        if self.fit_steps:
+            codes = fitted(self.networks, codes, images, self.fit_steps)
+        return codes.map(lambda code: code.cpu().float())
+
+    def changed(self, kind: type[T], size: Size | None = None, fit_steps: int | None = None) -> T:
+        """Another translator of the same networks."""
+        steps = self.fit_steps if fit_steps is None else fit_steps
+        return kind(
+            self.networks, self.device, self.classes, self.code_bank, size or self.size, steps
+        )
 
     def encode_batches(self, images: ImageSet) -> Iterator[Codes]:
         return map(self.encode, images.batches(self.batch_size))

@@ -58,6 +58,7 @@ class AdaINGenerator(nn.Module):
             *perceptron(content_size, *hidden, widths[0] * math.prod(self.start))
         )
         self.convolutions = nn.ModuleList(he(UpConv(*pair)) for pair in pairwise(widths))
+        self.activation = nn.LeakyReLU(SLOPE, inplace=True)
         self.styles = nn.ModuleList(AdaIN(style_size, width) for width in widths[1:] if style_size)
         self.head = UpsamplingHead(widths[-1]) if not full_resolution else _wide_head(widths[-1])
 
@@ -65,7 +66,7 @@ class AdaINGenerator(nn.Module):
         start = self.stem(content).unflatten(1, (*self.start, -1))
         features = channels_last(start.permute(0, 3, 1, 2))
         for level, convolution in enumerate(self.convolutions):
-            features = F.leaky_relu(convolution(features), SLOPE, inplace=True)
+            features = self.activation(convolution(features))
             if style is not None:
                 features = self.styles[level](features, style)
         return as_images(self.head(features), self.size)

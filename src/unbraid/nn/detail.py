@@ -27,8 +27,8 @@ _CELLS, _HIDDEN = 16, 128
 MOST_STRAIN = 0.55
 _RIGID, _RIGID_SCALE, _MOST_ZOOM = 6, 0.05, 0.04
 _ALIKE, _FAINTEST = 0.55, 2.5
-_TRUSTED, _EXPRESSED = (0.3, 0.55), 0.5
-_KEPT, _PAINTED = 0.26, 0.38
+_TRUSTED, _EXPRESSED, _NODDED = (0.3, 0.55), 0.5, 0.6
+_KEPT, _PAINTED = 0.23, 0.35
 """Where typical layouts differ by less than the one, the photo is kept; by the other, painted."""
 
 
@@ -42,6 +42,8 @@ class Move(NamedTuple):
     """The local contrast to paint: that typical of the new pose, or a guide's."""
     strain: Tensor
     """For each picture, the root mean square stretch on the subject that the whole way takes."""
+    unexplained: Tensor
+    """For each picture, 1 less the cosine between the moved typical layout and the new one."""
 
 
 class Guide(NamedTuple):
@@ -162,28 +164,34 @@ class Detail(nn.Module):
         """The mean local contrast of the pictures in each pose."""
         return self.layouts(poses).to(poses.dtype).unflatten(1, (2, SIDE, SIDE))
 
-    def halfway(self, old: Tensor, new: Tensor, most_zoom: float = 1.0) -> tuple[Tensor, Tensor]:
+    def halfway(
+        self, old: Tensor, new: Tensor, most_zoom: float = 1.0, nodding: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
         """The flow from `old` to half way, as a rigid part and the rest. From `new` it is the
         negative, so equal poses move nothing, and no part of the subject can grow both ways.
 
         A turning surface moves each point in one direction, by an amount that follows its depth.
+        `nodding` is the share of that which is kept upwards and downwards.
         """
         steps = self.flows(torch.cat([old, new], dim=1)) - self.flows(torch.cat([new, old], dim=1))
         steps, (x, y) = steps.to(old.dtype), self.places
         right, down, zoom, roll, yaw, pitch = _RIGID_SCALE * steps[:, :_RIGID].T[..., None, None]
         dome = (-2.5 * (x * x + y * y)).exp()  # Without a first guess, nothing would turn.
         depth = 2 * dome + 8 * self._summed(self.depths((old + new) / 2))[:, 0].to(old.dtype)
+        middle = (depth * dome).sum((1, 2), keepdim=True) / dome.sum()
         zoom = zoom.clamp(-most_zoom, most_zoom)
         dx = right + zoom * x - roll * y + yaw * depth
-        dy = down + zoom * y + roll * x + pitch * depth
+        dy = down + zoom * y + roll * x + pitch * middle.lerp(depth, nodding)
         return torch.stack([dx, dy], dim=1), self._summed(steps[:, _RIGID:]).to(old.dtype)
 
     def _summed(self, waves: Tensor) -> Tensor:
         return self.cosines @ waves.unflatten(1, (-1, _CELLS, _CELLS)) @ self.cosines.T
 
-    def flow(self, old: Tensor, new: Tensor, share_of_rest: float = 1.0) -> Tensor:
+    def flow(
+        self, old: Tensor, new: Tensor, share_of_rest: float = 1.0, nodding: float = 1.0
+    ) -> Tensor:
         """The subject keeps about its size: a smaller one would need pixels beyond the picture."""
-        rigid, rest = self.halfway(old, new, _MOST_ZOOM)
+        rigid, rest = self.halfway(old, new, _MOST_ZOOM, nodding)
         return from_halfway(rigid + share_of_rest * rest)
 
     def move(self, old: Tensor, new: Tensor, guide: Guide | None = None) -> Move:
@@ -191,16 +199,18 @@ class Detail(nn.Module):
         whole = weighted_strain(self.flow(old, new), self.layout(new)).sqrt()
         new = old.lerp(new, MOST_STRAIN / whole.clamp(min=MOST_STRAIN)[:, None])
         flow, layout = self.flow(old, new), self.layout(new)
-        mask = blurred(ramp(unlikeness(self.layout(old), layout, flow), _KEPT, _PAINTED), 3)
+        before = self.layout(old)
+        mask = blurred(ramp(unlikeness(before, layout, flow), _KEPT, _PAINTED), 3)
+        alike = F.cosine_similarity(warp(before, flow).flatten(1), layout.flatten(1))
         if guide is not None:
             shown = warp(guide.contrast, self.flow(guide.poses, new))
             # Where a hand or a microphone hides the guide's subject, it says nothing.
             both, first, second = _products(shown, layout, 11)
             trust = ramp(both / (first * second + 1e-6).sqrt(), *_TRUSTED)
             layout = layout.lerp(guided(layout, shown), trust)
-            # The guide is another individual, whose proportions pass for an expression in part.
-            flow = self.flow(old, new, _EXPRESSED)
-        return Move(flow, mask, layout, whole)
+            # The guide is another individual, whose proportions pass for expression and nod.
+            flow = self.flow(old, new, _EXPRESSED, _NODDED)
+        return Move(flow, mask, layout, whole, 1 - alike)
 
     def colours(self, photos: Tensor, move: Move) -> Tensor:
         """What the painter draws under the mask."""

@@ -18,12 +18,13 @@ from unbraid.nn.layers import (
     he,
     level_widths,
     perceptron,
+    with_slope,
 )
-from unbraid.settings import Settings, Widths
+from unbraid.settings import Settings, Share, Widths
 from unbraid.sizes import Size
 
 _READS = {
-    "strided": ("widths", "hidden", "full_resolution"),
+    "strided": ("widths", "hidden", "full_resolution", "slope"),
     "residual": ("widths", "hidden"),
     "shallow": ("widths",),
     "imagenet": ("hidden", "view_size"),
@@ -37,6 +38,8 @@ class EncoderSettings(Settings):
     """Channels, from the finest level to the coarsest. The last is repeated as needed."""
     full_resolution: bool = False
     """strided: begin with a 7x7 convolution at the image's own size."""
+    slope: Share = SLOPE
+    """strided: that of the leaky ReLUs."""
     hidden: Widths = (256,)
     """The layers before the code."""
     view_size: int = Field(default=96, ge=32, le=512)
@@ -121,7 +124,8 @@ def _strided(settings: EncoderSettings, size: Size) -> tuple[nn.Module, int]:
     stem = [nn.Conv2d(3, widths[0], 7, padding=3)] if settings.full_resolution else []
     halvings = [Conv(*pair, 4, 2, 1) for pair in pairwise(widths if stem else [3, *widths])]
     layers = [Centre(), *_activated(*stem, *halvings)]
-    return _finish(layers, widths[-1] * math.prod(end_shape(size)), *settings.hidden)
+    trunk, width = _finish(layers, widths[-1] * math.prod(end_shape(size)), *settings.hidden)
+    return with_slope(trunk, settings.slope), width
 
 
 def _residual(settings: EncoderSettings, size: Size) -> tuple[nn.Module, int]:

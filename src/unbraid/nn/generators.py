@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from unbraid.codes import Codes
 from unbraid.nn.adain import AdaINGenerator
+from unbraid.nn.layers import SLOPE, with_slope
 from unbraid.nn.stylegan import StyleGANGenerator
-from unbraid.settings import Settings, Width, Widths
+from unbraid.settings import Settings, Share, Width, Widths
 from unbraid.sizes import Size
 
 
@@ -22,6 +23,8 @@ class GeneratorSettings(Settings):
     """Run layers at the image's own size, not only up to half of it."""
     hidden: tuple[Width, ...] = Field(default=(256,), max_length=8)
     """adain: the linear layers between the content code and the first feature map."""
+    slope: Share = SLOPE
+    """adain: that of the leaky ReLUs."""
     second_convolution: bool = False
     """stylegan2: two convolutions a level, as in Table 4."""
     sum_outputs: bool = False
@@ -32,14 +35,15 @@ class GeneratorSettings(Settings):
     def unused(self) -> dict[str, str]:
         others = ["second_convolution", "sum_outputs", "content_input"]
         reason = f"generator.kind is {self.kind}"
-        return dict.fromkeys(others if self.kind == "adain" else ["hidden"], reason)
+        return dict.fromkeys(others if self.kind == "adain" else ["hidden", "slope"], reason)
 
     def build(self, size: Size, content_size: int, style_size: int) -> nn.Module:
         """A network from (content, style) to images, not yet clamped to [0, 1]."""
         if self.kind == "adain":
-            return AdaINGenerator(
+            network = AdaINGenerator(
                 size, content_size, style_size, self.widths, self.hidden, self.full_resolution
             )
+            return with_slope(network, self.slope)
         return StyleGANGenerator(
             size,
             content_size,

@@ -31,6 +31,13 @@ def perceptron(*sizes: int) -> list[nn.Module]:
     return layers
 
 
+def with_slope(network: nn.Module, slope: float) -> nn.Module:
+    for layer in network.modules():
+        if isinstance(layer, nn.LeakyReLU):
+            layer.negative_slope = slope
+    return network
+
+
 def critic(inputs: int, outputs: int = 1) -> nn.Module:
     """A perceptron that judges codes."""
     return nn.Sequential(*perceptron(inputs, 256, 256), nn.Linear(256, outputs))

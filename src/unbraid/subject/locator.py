@@ -121,7 +121,7 @@ class Locator:
         # Only the decoding is spread: each thread that searched would bring its own team.
         with closing(in_parallel(files, read)) as results:
             photos = (one.result() for one in announced(results, len(files), "Finding subjects"))
-            return [photo and locate(photo) for photo in photos]
+            return [None if photo is None else locate(photo) for photo in photos]
 
     def location(self, photo: Photo, framing: Framing, rank: int = 1) -> Location | None:
         """Of one whole picture, as `crops` would decide it."""

@@ -68,7 +68,7 @@ class Planner:
             ]
         eased = len(pacings) if request.eased_rounds is None else request.eased_rounds
         return RunConfig(
-            **dict(request) | {"eased_rounds": eased, "pacing": ()},
+            **dict(request.model_copy(update={"eased_rounds": eased, "pacing": ()})),
             versions={
                 "unbraid": __version__,
                 "torch": str(torch.__version__),

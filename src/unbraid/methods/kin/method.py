@@ -73,6 +73,9 @@ class KinSettings(LatentSettings):
     def code_sizes(self) -> dict[str, int]:
         return {"content": self.content_size, "style": self.style_size}
 
+    def bottlenecks(self) -> dict[str, tuple[float, float]]:
+        return {"content": (self.content_noise, self.content_penalty)}
+
     def pretrained(self) -> list[str]:
         return super().pretrained() + ([RESNET.weights] if self.kin.pretrained else [])
 

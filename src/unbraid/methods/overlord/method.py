@@ -116,7 +116,7 @@ class Overlord(LatentMethod[OverlordSettings]):
         settings, epoch, trained = self.settings, self.epoch(steps), self._trained_encoders()
         rates: dict[nn.Module, float] = {
             self.generator: settings.codes.rate,
-            self.label_table: settings.label_rate,
+            self.label_table: float(settings.label_rate),
         }
         if settings.amortised:
             rates[self.content_encoder] = settings.style_rate

@@ -33,8 +33,8 @@ class OverlordSettings(LatentSettings):
     """Learning rate of the content codes."""
     label_size: Width = 64
     """Dimensions of a class's code."""
-    label_rate: Weight = 0.02
-    """Learning rate of the class codes."""
+    label_rate: Weight | Literal["auto"] = 0.02
+    """Learning rate of the class codes. `auto` is the paper's: 0.01, or 0.1 with many classes."""
     style_size: Width = 32
     """Dimensions of the style code."""
     style_noise: Weight = 0.3
@@ -57,7 +57,7 @@ class OverlordSettings(LatentSettings):
     """Read content, and with it the class, from those features. Anchors need it. `auto` does
     unless `pretrained_label_encoder` is set to false."""
     generator: GeneratorSettings = GeneratorSettings(widths=(128, 128, 64, 32), content_input=True)
-    encoder: EncoderSettings = EncoderSettings(widths=(16, 32, 64, 96))
+    encoder: EncoderSettings = EncoderSettings(widths=(16, 32, 64, 96), view_size=64)
     codes: CodesSettings = CodesSettings(batch_size=16, visits=10, encoders_every=64)
     encoders: StageSettings = StageSettings(share=0.3)
     synthesis: SynthesisSettings = SynthesisSettings(
@@ -91,6 +91,10 @@ class OverlordSettings(LatentSettings):
         style = {} if self.style == "none" else {"style": self.style_size}
         return {"content": self.content_size, "label": self.label_size} | style
 
+    def bottlenecks(self) -> dict[str, tuple[float, float]]:
+        style = {} if self.style == "none" else {"style": (self.style_noise, self.style_penalty)}
+        return {"content": (self.content_noise, self.content_penalty)} | style
+
     def trained_codes(self) -> dict[str, int]:
         """The sizes of the codes whose encoders are trained after `codes`."""
         trained = {
@@ -107,6 +111,8 @@ class OverlordSettings(LatentSettings):
     def for_labels(self, labels: NDArray[np.int64] | None) -> "OverlordSettings":
         fine = classes_are_fine(labels)
         chosen = {
+            # With few classes, most steps visit every row, and the two Adams agree.
+            "label_rate": 0.01 * (ROW_RATE if fine else 1),
             "style": "shallow" if fine else "deep",
             "pretrained_label_encoder": not fine,
             "pretrained_content_encoder": self.pretrained_label_encoder is not False,
@@ -164,6 +170,7 @@ _TINY = OverlordSettings(
 )
 _BASE = OverlordSettings(
     label_size=256,
+    encoder=EncoderSettings(view_size=96),
     style_rate=2e-4,
     generator=GeneratorSettings(kind="stylegan2", second_convolution=True),
     codes=CodesSettings(batch_size=32, rate=1e-2),
@@ -179,7 +186,7 @@ _PAPER = OverlordSettings(
     mirror=False,
     content_penalty=1e-3,
     content_rate=0.01 * ROW_RATE,
-    label_rate=0.01,  # With few classes, most steps visit every row, and the two Adams agree.
+    label_rate="auto",
     style_rate=1e-4,
     pretrained_label_encoder=False,
     pretrained_content_encoder=False,
@@ -199,6 +206,7 @@ _PAPER = OverlordSettings(
         matching=0,
         augment=Transform(shift=0, colour=0),
         rate=1e-4,
+        betas=(0.5, 0.999),
         final_share=1,
     ),
 )
