@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from runs import edit_json
+from runs import edit_json, train
 
 import unbraid
 from unbraid import Codes, UnbraidError
@@ -138,8 +138,8 @@ def test_loading_never_unpickles(folder, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["dismo", "kin", "lord", "overlord"])
-def test_fitted_codes_redraw_a_picture_better_whatever_its_batch(method, trained, chairs):
-    model = unbraid.load(trained(method), "cpu")
+def test_fitted_codes_redraw_a_picture_better_whatever_its_batch(method, chairs, tmp_path):
+    model = train(chairs, tmp_path, method, steps=80)
     images, fitting, before = (
         model.read(chairs / "chair_000")[:3],
         model.fitting(25),

@@ -218,27 +218,39 @@ class DetailTranslator(Translator):
         posed = _posed(photos, codes)
         wanted = self.aim(source, self.draw(posed)) if wanted is None else wanted
         poses = self.detail.with_own(source.poses, wanted)
+        move = None
         if "label" in shares and self.class_is_slight:
             classes = self._nearest_classes(end.codes.present()["label"])
             theirs = map(self.with_traits, poses.split(1), classes)
             poses = poses.lerp(torch.cat(list(theirs)), shares["label"])
+            move = self.detail.retouch(source.poses, poses, drawn)
         tint = torch.zeros_like(drawn)
         if "style" in shares and shares["style"].any():
             unstyled = self.draw(codes.replace(style=posed.present()["style"]))
             tint = _softened(drawn - unstyled)
-        move = self.detail.move(source.poses, poses)
+        move = move or self.detail.move(source.poses, poses)
         made = self.detail(resized(source.images, self.size), move)
         short = shortfall(source.images, source.redrawn, drawn - tint, move)
         if "label" in shares and not self.class_is_slight:  # Its class is who it is.
             short = short.masked_fill(shares["label"][:, 0] != 0, torch.inf)
         return made + F.interpolate(tint, made.shape[2:], mode="bicubic"), short
 
-    def _nearest_classes(self, labels: Tensor) -> list[tuple[str, ...]]:
+    @cached_property
+    def _class_labels(self) -> Tensor:
         assert self.code_bank is not None
         kept = (self.code_bank.of_class(number) for number in range(len(self.classes)))
-        means = torch.stack([codes.present()["label"].mean(0) for codes in kept])
+        return torch.stack([codes.present()["label"].mean(0) for codes in kept])
+
+    def _nearest_classes(self, labels: Tensor) -> list[tuple[str, ...]]:
         traits = traits_of(self.classes)
-        return [traits[number] for number in torch.cdist(labels, means).argmin(1)]
+        return [traits[number] for number in torch.cdist(labels, self._class_labels).argmin(1)]
+
+    def label_for(self, pose: Tensor, insisted: tuple[str, ...] = ()) -> Tensor:
+        """That of the class whose traits are most like those of one pose."""
+        shares = {t: float(pose[0, slot]) for some in self.attributes for t, slot in some.items()}
+        shares |= dict.fromkeys(insisted, len(self.attributes))
+        fits = [sum(shares.get(trait, 0) for trait in row) for row in traits_of(self.classes)]
+        return self._class_labels[[fits.index(max(fits))]]
 
 
 def detailed(plain: Translator) -> DetailTranslator:

@@ -18,9 +18,7 @@ from unbraid.nn.detail import Guide, Move
 from unbraid.pictures.canvas import Change, changed
 from unbraid.sizes import aspect_of, sides
 
-_LARGEST_OTHER_SIDE = 1024
-_EMPHASIS = 1.4
-"""The step between two classes' means leaves a clear case of the one only at the other's edge."""
+_LARGEST_OTHER_SIDE, _SEAM = 1024, 0.2
 
 
 @dataclass(frozen=True)
@@ -136,17 +134,21 @@ class Puppet:
 
     @torch.no_grad()
     def edited(self, traits: tuple[str, ...], strength: float) -> Image.Image:
-        poses = self.sources[0].poses
-        wanted = poses.lerp(self.translator.with_traits(poses, traits), _EMPHASIS * strength)
-        return self._with(self.translator.detail.move(poses, wanted))
+        translator, poses = self.translator, self.sources[0].poses
+        wanted = translator.with_traits(poses, traits)
+        label = translator.label_for(poses).lerp(translator.label_for(wanted, traits), strength)
+        drawn = translator.draw(self.own.replace(label=label))
+        wanted = poses.lerp(wanted, strength)
+        return self._with(translator.detail.retouch(poses, wanted, drawn))
 
     def _with(self, move: Move) -> Image.Image:
         colours = self.translator.detail.colours(self.small, move)
         return self._changed(move.flow, colours, move.mask)
 
     def _replaced(self, image: Tensor) -> Image.Image:
-        return self._changed(torch.zeros(1, 2, 1, 1), image, torch.ones(1, 1, 1, 1))
+        return self._changed(torch.zeros(1, 2, 1, 1), image, torch.ones(1, 1, 1, 1), feather=_SEAM)
 
-    def _changed(self, *maps: Tensor) -> Image.Image:
-        change = Change(*(values.cpu().float() for values in maps))
+    def _changed(self, *maps: Tensor, feather: float = Change.feather) -> Image.Image:
+        flow, colours, mask = (values.cpu().float() for values in maps)
+        change = Change(flow, colours, mask, feather)
         return changed(self.shot.picture, self.shot.box, change)

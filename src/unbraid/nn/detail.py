@@ -26,8 +26,9 @@ MOST_TRAITS = 32
 _CELLS, _HIDDEN = 16, 128
 MOST_STRAIN = 0.55
 _RIGID, _RIGID_SCALE, _MOST_ZOOM = 6, 0.05, 0.04
-_ALIKE, _FAINTEST = 0.55, 2.5
+_ALIKE, _FAINTEST, _CLEAR_CHANGE = 0.55, 2.5, 0.25
 _TRUSTED, _EXPRESSED, _NODDED = (0.3, 0.55), 0.5, 0.6
+_REACH, _CHANGED = (9, 15), (0.25, 0.4)
 _KEPT, _PAINTED = 0.23, 0.35
 """Where typical layouts differ by less than the one, the photo is kept; by the other, painted."""
 
@@ -84,12 +85,12 @@ class Painter(nn.Module):
             [_convolution(widths[2], widths[1]), _convolution(widths[1], width)]
         )
         self.last = nn.Sequential(
-            _convolution(width, width), he(nn.Conv2d(width, 12, 3, 1, 1), 0.1)
+            _convolution(width, width), he(nn.Conv2d(width, 16, 3, 1, 1), 0.1)
         )
 
     def forward(self, images: Tensor, mask: Tensor, layout: Tensor) -> Tensor:
         hole = F.interpolate((4 * mask).clamp(max=1), images.shape[2:], mode="bilinear")
-        layout = F.interpolate(layout, images.shape[2:], mode="bilinear")
+        layout = F.interpolate(layout, images.shape[2:], mode="bicubic")
         # A first guess from the surroundings, so that the network adds only the structure.
         known, reach = 1 - hole, images.shape[2] // 8
         sums = F.avg_pool2d(torch.cat([images * known, known + 1e-4], dim=1), reach)
@@ -102,7 +103,9 @@ class Painter(nn.Module):
         maps = self.middle(maps) + skips.pop()
         for layer in self.up:
             maps = F.interpolate(layer(maps), scale_factor=2) + skips.pop()
-        return filled + hole * F.pixel_shuffle(self.last(maps).float(), 2) / 2
+        colours, gain = F.pixel_shuffle(self.last(maps).float(), 2).split(3, dim=1)
+        # The layout's own edges pass straight through, which keeps them sharp.
+        return filled + hole * (colours / 2 + (0.15 + gain) * filled * layout[:, :1])
 
 
 class Detail(nn.Module):
@@ -200,10 +203,10 @@ class Detail(nn.Module):
         new = old.lerp(new, MOST_STRAIN / whole.clamp(min=MOST_STRAIN)[:, None])
         flow, layout = self.flow(old, new), self.layout(new)
         before = self.layout(old)
-        mask = blurred(ramp(unlikeness(before, layout, flow), _KEPT, _PAINTED), 3)
+        mask = _hole(unlikeness(before, layout, flow), warp(before, flow), layout)
         alike = F.cosine_similarity(warp(before, flow).flatten(1), layout.flatten(1))
         if guide is not None:
-            shown = warp(guide.contrast, self.flow(guide.poses, new))
+            shown = warp_photos(guide.contrast, self.flow(guide.poses, new))
             # Where a hand or a microphone hides the guide's subject, it says nothing.
             both, first, second = _products(shown, layout, 11)
             trust = ramp(both / (first * second + 1e-6).sqrt(), *_TRUSTED)
@@ -211,6 +214,19 @@ class Detail(nn.Module):
             # The guide is another individual, whose proportions pass for expression and nod.
             flow = self.flow(old, new, _EXPRESSED, _NODDED)
         return Move(flow, mask, layout, whole, 1 - alike)
+
+    def retouch(self, old: Tensor, new: Tensor, drawn: Tensor) -> Move:
+        """To other traits. Where those change the layout most, it is painted after `drawn`."""
+        move, shown = self.move(old, new), self.with_own(new, self.read(drawn).poses)
+        drawn = warp_photos(resized(drawn, SIDE), self.flow(shown, new))
+        before, after, flow = self.layout(old), move.layout, move.flow
+        change = _change(before, after)
+        mask = ramp(change / change.amax((2, 3), keepdim=True).clamp(min=_CLEAR_CHANGE), 0.42, 0.62)
+        # What stays, such as an eye behind new glasses, is still the photo's.
+        both, first, second = _products(warp(before, flow), after, 5)
+        stays = ramp(both, 0.12, 0.3) * ramp(both / (first * second + 1e-6).sqrt(), 0.6, 0.8)
+        mask = torch.maximum(move.mask, mask * (1 - stays))
+        return move._replace(mask=mask, layout=guided(after, local_contrast(drawn)))
 
     def colours(self, photos: Tensor, move: Move) -> Tensor:
         """What the painter draws under the mask."""
@@ -245,6 +261,21 @@ def unlikeness(old: Tensor, new: Tensor, flow: Tensor, alike: float = _ALIKE) ->
     crossed = (alike * (first * second).sqrt() - both).clamp(min=0).sqrt()
     lone = torch.maximum(first, second).sqrt() - _FAINTEST * torch.minimum(first, second).sqrt()
     return torch.maximum(crossed, lone)
+
+
+def _change(before: Tensor, after: Tensor) -> Tensor:
+    return blurred(blurred((after - before).square().sum(1, keepdim=True), 5), 5).sqrt()
+
+
+def _hole(unlike: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """All that changes around a contradiction: half of a mouth, repainted, would be a blotch."""
+    seeds = blurred(
+        ramp(
+            F.max_pool2d(blurred(unlike, 3), _REACH, 1, [n // 2 for n in _REACH]), _KEPT, _PAINTED
+        ),
+        5,
+    )
+    return seeds * ramp(_change(before, after), *_CHANGED)
 
 
 def guided(layout: Tensor, contrast: Tensor) -> Tensor:

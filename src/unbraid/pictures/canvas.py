@@ -15,7 +15,6 @@ from unbraid.pictures.files import to_pil
 
 MARGIN = 1.8
 """A flow fades out within this many times the box, so that nothing tears at its edge."""
-_FEATHER = 0.8
 _PIXELS_A_STRIP = 2**20
 
 
@@ -27,6 +26,8 @@ class Change:
     colours: Tensor
     mask: Tensor
     """How much of `colours` is laid over the moved pixels."""
+    feather: float = 0.06
+    """The mask fades out over this share of the way from the box's edge to its middle."""
 
 
 def changed(photo: Image.Image, box: Box, change: Change) -> Image.Image:
@@ -104,6 +105,6 @@ def _painted(pixels: Tensor, strip: _Strip, box: Box, change: Change) -> Tensor:
     if not change.mask.any():
         return pixels
     grid = _in_box(strip, box, step=max(int(box.side / change.colours.shape[3] / 3), 1))
-    mask = _looked_up(change.mask, grid).clamp(0, 1) * _fading(grid, _FEATHER, 1)
+    mask = _looked_up(change.mask, grid).clamp(0, 1) * _fading(grid, 1 - change.feather, 1)
     layer = _enlarged(torch.cat([_looked_up(change.colours, grid), mask], dim=1), strip)
     return pixels.lerp(layer[:, :3], layer[:, 3:])
