@@ -1,6 +1,7 @@
 """The figures of docs/detail.md, for a trained model.
 
 python benchmarks/detail.py MODEL pairs --data DATA       # its held-out images, at 128 px
+python benchmarks/detail.py MODEL sides                   # objects in known poses, with --also
 python benchmarks/detail.py MODEL smiles --london DIR     # DIR/neutral_front and smiling_front
 python benchmarks/detail.py MODEL speed --photo FILE --clip FILE
 """
@@ -19,6 +20,7 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torchvision.transforms.functional import to_tensor
 
 import unbraid
 from unbraid.data.boxes import cut_out
@@ -28,10 +30,11 @@ from unbraid.evaluation.groups import choose_groups
 from unbraid.evaluation.metrics.evaluation_set import EvaluationSet
 from unbraid.evaluation.metrics.features import Features
 from unbraid.evaluation.metrics.lpips import Lpips, between
+from unbraid.evaluation.metrics.transfer import draw_cases
 from unbraid.model.detail import DetailTranslator
 from unbraid.model.translation import Translator
 from unbraid.nn.pretrained import DINOV2
-from unbraid.pictures.files import save_picture
+from unbraid.pictures.files import save_picture, to_pil
 from unbraid.pictures.sheets import contact_sheet
 
 SIDE = 128
@@ -61,6 +64,20 @@ def pairs(model: unbraid.Model, options: argparse.Namespace) -> None:
         content, style = (asked.pool.images(rows) for rows in asked.pairs("sheet", 64))
         rows = torch.stack([content, style, translator.translate(content, style)], dim=1)
         save_picture(contact_sheet(rows.flatten(0, 1), 12), options.sheet)
+
+
+def sides(model: unbraid.Model, options: argparse.Namespace) -> None:
+    """`repose` with three more photos of the object, none in the wanted pose."""
+    held, random = model.dataset().heldout, np.random.default_rng(0)
+    cases, errors = draw_cases(EvaluationSet(held)).first(options.samples), []
+    for rows in zip(cases.content, cases.style, cases.truth, strict=True):
+        content, style, truth = held.images(rows)
+        others = (held.labels == held.labels[rows[2]]) & (held.poses != held.poses[rows[2]])
+        also = list(map(to_pil, held.images(random.choice(np.flatnonzero(others), 3, False))))
+        (posed,) = model.repose(to_pil(style), content[None], also=also, find=False)
+        answers = model.translate(content, style, detail=False)[0], to_tensor(posed)
+        errors.append([float((answer - truth).abs().mean()) for answer in answers])
+    print("  L1 from the codes of one photo: {:.4f}; with four: {:.4f}".format(*np.mean(errors, 0)))
 
 
 def smiles(model: unbraid.Model, options: argparse.Namespace) -> None:
@@ -111,7 +128,7 @@ def speed(model: unbraid.Model, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (pairs, smiles, speed)}
+    studies = {study.__name__: study for study in (pairs, sides, smiles, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("study", choices=studies)

@@ -96,8 +96,8 @@ def python() -> Iterator[str]:
     yield function("index.search", unbraid.Index.search)
     for name in ("encode", "decode", "translate", "translate_all", "class_codes", "dataset"):
         yield function(f"model.{name}", getattr(unbraid.Model, name))
-    yield function("model.to", unbraid.Model.to)
-    yield function("model.save", unbraid.Model.save)
+    for name in ("repose", "edit", "find", "finding", "fitting", "to", "save"):
+        yield function(f"model.{name}", getattr(unbraid.Model, name))
     yield function("codes.to_pandas", unbraid.NamedCodes.to_pandas)
     yield function("scores.write", unbraid.Scores.write)
 

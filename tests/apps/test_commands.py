@@ -155,4 +155,5 @@ def test_the_demo_needs_no_download_and_can_be_repeated(command, tmp_path, monke
     for _ in range(2):
         assert command("demo", "--out", tmp_path, "--steps", 4).exit_code == 0
     assert Image.open(tmp_path / "grid.png").size == (2 + 9 * 66, 2 + 7 * 66)
+    assert Image.open(tmp_path / "animation.gif").n_frames == 36
     assert "something else" in command("demo", "--out", tmp_path / "chairs").stderr

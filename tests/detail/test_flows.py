@@ -7,9 +7,10 @@ from PIL import Image
 
 from unbraid import Box
 from unbraid.data.traits import attributes_of, joined, traits_of
-from unbraid.nn.detail import Detail, unlikeness
+from unbraid.nn.detail import Detail
 from unbraid.nn.filters import local_contrast
 from unbraid.nn.flows import bending, from_halfway, strain, warp
+from unbraid.nn.holes import guided_where_alike, of_a_pose, unlikeness
 from unbraid.pictures.canvas import Change, changed
 
 
@@ -43,10 +44,10 @@ def test_local_contrast_ignores_a_change_of_brightness():
 
 
 def test_a_fainter_pattern_is_kept_and_an_opposite_one_is_not():
-    layout, still = torch.ones(1, 2, 8, 8), torch.zeros(1, 2, 1, 1)
-    assert not unlikeness(layout / 2, layout, still).any()
-    assert unlikeness(0 * layout, layout, still).mean() == pytest.approx(2**0.5)
-    assert unlikeness(-layout, layout, still, alike=1).mean() == pytest.approx(2)
+    layout = torch.ones(1, 2, 8, 8)
+    assert not unlikeness(layout / 2, layout).any()
+    assert unlikeness(0 * layout, layout).mean() == pytest.approx(2**0.5)
+    assert unlikeness(-layout, layout, alike=1).mean() == pytest.approx(2)
 
 
 def test_the_way_back_is_the_negative_and_equal_poses_move_nothing():
@@ -57,6 +58,37 @@ def test_the_way_back_is_the_negative_and_equal_poses_move_nothing():
         assert there.any()
         assert torch.equal(there, -back)
     assert not detail.move(a, a).flow.any()
+
+
+def test_a_yaw_moves_points_only_sideways_and_the_nearest_most():
+    detail = Detail(1, 4, 32)
+    detail.flows = torch.nn.Linear(66, 6 + 2 * 16**2).requires_grad_(False)
+    detail.flows.weight.zero_()[4, 0] = 1
+    old, new = torch.eye(33)[:1], torch.zeros(1, 33)
+    rigid, rest = detail.halfway(old, new)
+    assert not rest.any() and not rigid[0, 1].any()
+    assert rigid[0, 0, 8, 8].item() == pytest.approx(0.1 * np.exp(-2.5 * 2 / 16**2))
+    assert 0 < rigid[0, 0, 0, 0] < 0.002
+
+
+def test_a_contradiction_repaints_the_whole_change_around_it_and_no_other():
+    moved, wanted = torch.ones(2, 1, 2, 64, 64)
+    wanted[..., 20:34, 10:30] = wanted[..., 46:60, 40:60] = 0.5
+    wanted[..., 24:30, 12:18] = -1
+    usual = torch.ones(1, 1, 64, 64)
+    mask = of_a_pose(moved, wanted, usual)[0, 0]
+    assert mask[27, 15] == mask[27, 22] == 1
+    assert not mask[44:, 38:].any()
+    usual[..., :44, :] = 0.3
+    assert not of_a_pose(moved, wanted, usual).any()
+
+
+def test_a_guide_lends_its_lightness_only_where_it_is_like_the_layout():
+    layout = torch.ones(1, 2, 32, 32)
+    contrast = torch.cat([2 * layout[..., :16], -layout[..., 16:]], dim=3)
+    hints = guided_where_alike(layout, contrast)[0]
+    assert (hints[0, 5, 3], hints[0, 5, 28]) == (2, 1)
+    assert (hints[1] == 1).all()
 
 
 def test_a_trait_keeps_its_place_when_others_are_added():

@@ -85,6 +85,16 @@ def test_a_folder_goes_into_one_pose(badge_run, draw_badge, centre_of, command, 
     assert "never overwritten" in command(*words, "--out", tmp_path / "all", "--force").stderr
 
 
+def test_the_mirror_image_serves_for_the_far_side(model, draw_badge, monkeypatch):
+    photo, like = draw_badge(-0.06, colour=GREEN), draw_badge(0.06, colour=BLUE)
+    photo.paste((0, 0, 255), (0, 0, 6, 64))
+    monkeypatch.setattr("unbraid.model.detail._MIRRORING", 0)
+    blue = model.translate(like, photo, size=64)[0].diff(dim=0)[1].mean(0) > 0.5
+    assert blue[-3:].all() and not blue[:32].any()
+    monkeypatch.setattr(model.translator.networks.detail, "mirrors", False)
+    assert not (model.translate(like, photo, size=64)[0].diff(dim=0)[1].mean(0) > 0.5)[-3:].any()
+
+
 def test_out_of_reach_another_photo_serves_or_else_the_generator(
     model, draw_badge, monkeypatch, caplog
 ):

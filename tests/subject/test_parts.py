@@ -2,12 +2,18 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn import functional as F
 
 from unbraid import Box
 from unbraid.data.boxes import cut_out
+from unbraid.data.dataset import DataSettings, open_dataset
+from unbraid.data.framing import Framing
 from unbraid.evaluation.metrics.lpips import imagenet_input
+from unbraid.methods.parts import Parts, mismatch
+from unbraid.methods.stage import batches_of
 from unbraid.nn.dinov2 import Dinov2
 from unbraid.nn.pretrained import DINOV2, load_backbone, load_weights
+from unbraid.subject.discovery import _common_parts
 from unbraid.subject.search import Matches
 from unbraid.subject.templates import Views
 
@@ -46,3 +52,29 @@ def test_a_template_is_found_at_its_place_and_size_and_a_second_copy_next():
     assert [score for score, _ in found] == pytest.approx([1.1, 0.8], abs=0.12)
     assert found[0][1].tolist() == pytest.approx([7, 6, 8, 0], abs=0.5)
     assert found[1][1].tolist() == pytest.approx([16, 10, 4, 0], abs=0.2)
+
+
+def test_a_subject_that_is_large_in_only_some_of_many_photos_is_still_common():
+    random = torch.Generator().manual_seed(0)
+    subject, *backdrops = torch.eye(64)
+    photos = [one + 0.03 * torch.randn(12, 12, 64, generator=random) for one in backdrops[:40]]
+    photos = [F.normalize(photo, dim=-1) for photo in photos]
+    assert _common_parts(photos) is None
+    for number, photo in enumerate(photos):
+        side = 4 if number % 3 == 0 else 1
+        photo[4 : 4 + side, 4 : 4 + side] = subject
+    assert (_common_parts(photos) @ subject).min() > 0.99
+
+
+def test_the_parts_of_a_mirrored_image_are_mirrored_and_a_shift_is_seen(chairs):
+    images = open_dataset(chairs, Framing(size=64), DataSettings()).train
+    parts, cpu = Parts(images), torch.device("cpu")
+    parts.find(np.arange(8))
+    plain, flipped = (
+        parts.of(next(batches_of(images, np.array([1, 20]), cpu, m))) for m in (False, True)
+    )
+    assert torch.equal(plain.flip(3), flipped) and plain[0].any() and not plain[1].any()
+    pair, shift = torch.stack([plain[0], plain[0].roll(2, 2)]), torch.zeros(2, 2, 16, 16)
+    still = mismatch(pair, shift)
+    shift[0, 0], shift[1, 0] = -0.2, 0.2
+    assert mismatch(pair, shift) < -0.8 < still

@@ -10,16 +10,20 @@ from unbraid.data.imageset import to_float
 from unbraid.data.synthetic.chairs import render_chairs, write_chairs
 from unbraid.errors import UnbraidError
 from unbraid.files import OUTPUT_MARKER, AnyPath, as_path, is_vacant, replace, require_folder_name
-from unbraid.pictures.files import save_picture
-from unbraid.pictures.sheets import swap_grid
+from unbraid.pictures.files import save_animation, save_picture
+from unbraid.pictures.sheets import contact_sheet, swap_grid
 
-MINUTES = 2.25
+ANIMATION = "animation.gif"
+MINUTES = 1.8
 _CHAIRS, _HOLDOUT, _SIZE = 132, 0.09, 64
-_COLUMNS, _ROWS = 8, 6
+_COLUMNS, _ROWS, _FRAMES = 8, 6, 36
 
 
 def demo(out: AnyPath = "unbraid-demo", *, steps: int | None = None, device: str = "auto") -> Path:
-    """Train on built-in chairs in the folder `out`. Returns the file of a grid of unseen ones."""
+    """Train on built-in chairs in the folder `out`. Returns the file of a grid of unseen ones.
+
+    Beside it, animation.gif shows those chairs following one that turns.
+    """
     out = as_path(out)
     require_folder_name(out)
     chairs, grid = out / "chairs", out / "grid.png"
@@ -48,4 +52,10 @@ def demo(out: AnyPath = "unbraid-demo", *, steps: int | None = None, device: str
     unseen = render_chairs(range(_CHAIRS, _CHAIRS + count), azimuths, [20] * count, _SIZE)
     images = to_float(torch.from_numpy(unseen))
     save_picture(swap_grid(model.translator, images[:_COLUMNS], images[_COLUMNS:]), grid)
+    azimuths = [360 * frame / _FRAMES for frame in range(_FRAMES)]
+    turning = render_chairs([_CHAIRS] * _FRAMES, azimuths, [20] * _FRAMES, _SIZE)
+    frames = to_float(torch.from_numpy(turning)).split(1)
+    followers = model.translator.read(images[_COLUMNS:])
+    rows = (torch.cat([frame, model.translator.translate(frame, followers)]) for frame in frames)
+    save_animation((contact_sheet(row, len(row)) for row in rows), out / ANIMATION)
     return grid

@@ -15,12 +15,13 @@ def demo(
     device: o.Device = "auto",
 ) -> None:
     """Train on built-in chairs, and draw a swap grid. Under three minutes, with no download."""
-    from unbraid import demo
+    from unbraid.apps.demo import ANIMATION, demo
     from unbraid.hardware import keep_freed_memory
 
     keep_freed_memory()
     grid = demo(out, steps=steps, device=device)
     echo(f"Open {grid}: the pose follows the top row, and the chair the left column.")
+    echo(f"In {grid.with_name(ANIMATION)}, six chairs follow the first as it turns.")
 
 
 def inspect(

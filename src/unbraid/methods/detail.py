@@ -16,9 +16,10 @@ from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods import parts
 from unbraid.methods.sampling import affordable_images, balanced, classmates
 from unbraid.methods.stage import DETAIL, Batch, Losses, Stage, StageSettings, Update
-from unbraid.nn.detail import MOST_TRAITS, SIDE, Detail, guided, unlikeness, weighted_strain
+from unbraid.nn.detail import MOST_TRAITS, SIDE, Detail, weighted_strain
 from unbraid.nn.filters import blurred, local_contrast, ramp
 from unbraid.nn.flows import bending, from_halfway, warp
+from unbraid.nn.holes import guided, unlikeness
 from unbraid.nn.pretrained import DINOV2
 from unbraid.nn.rows import some, uniform
 from unbraid.pictures.resizing import resized
@@ -146,18 +147,23 @@ class DetailTraining(nn.Module):
         shown = guided(first, contrasts[0].chunk(2)[0])
         hints = torch.where(uniform(first, 1).view(-1, 1, 1, 1) > 0, shown, first)
         halves = (some(x, 0.5) for x in (batch.images, hints, first, second, halfway.detach()))
-        return losses | {"painter": _painter_loss(networks, *halves)}
+        return losses | _painter_losses(networks, *halves)
 
 
-def _painter_loss(
+def _painter_losses(
     networks: Detail, images: Tensor, hints: Tensor, layout: Tensor, other: Tensor, halfway: Tensor
-) -> Tensor:
+) -> Losses:
     """Each image gets a hole where its companion's pixels would fail it most, and is restored."""
-    unlike = unlikeness(other, layout, from_halfway(-halfway), alike=1)
+    moved = warp(other, from_halfway(-halfway))
+    unlike, contradicted = unlikeness(moved, layout, alike=1), 10 * unlikeness(moved, layout) ** 2
     mask = blurred(ramp(unlike / (unlike.amax((2, 3), keepdim=True) + 1e-3), 0.5, 0.85), 3)
     real = resized(images, networks.side)
     errors = networks.painter(real, mask, hints) - real
-    return errors.abs().mean() + sum(errors.diff(1, axis).abs().mean() for axis in (2, 3))
+    edges = sum(errors.diff(1, axis).abs().mean() for axis in (2, 3))
+    return {
+        "painter": errors.abs().mean() + edges,
+        "contradictions": 0.1 * (networks.contradictions - contradicted).square().mean(),
+    }
 
 
 def _mismatch(contrast: Tensor, halfway: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from unbraid.methods.presets import BASE, LORD_NETWORKS, PAPER, ROW_RATE, TINY, 
 from unbraid.methods.sampling import classmates
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
 from unbraid.nn.backbones import RESNET
-from unbraid.nn.encoders import build_encoders
+from unbraid.nn.encoders import EncoderSettings, build_encoders
 from unbraid.nn.generators import GeneratorSettings, StyledByRest
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width
@@ -50,8 +50,9 @@ class LordSettings(LatentSettings):
     """Content codes start from the images' outlines, with this deviation. With 0, near zero."""
     other_view: bool = True
     """In synthesis, read the label from another image of the class, as a translation does."""
-    generator: GeneratorSettings = GeneratorSettings(widths=(96, 64, 32, 16))
-    codes: CodesSettings = CodesSettings(visits=12, muon=4)
+    generator: GeneratorSettings = GeneratorSettings(widths=(96, 64, 32, 16), hidden=(128,))
+    encoder: EncoderSettings = EncoderSettings(widths=(16, 32, 64, 64), hidden=(128,))
+    codes: CodesSettings = CodesSettings(visits=8, muon=4)
     encoders: StageSettings = StageSettings(share=0.2, muon=4)
     synthesis: SynthesisSettings = SynthesisSettings(
         share=0.55, rate=1e-3, encoder_rate=1e-3, code_weight=0.1, muon=4

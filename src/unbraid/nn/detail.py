@@ -14,9 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unbraid.nn.filters import blurred, local_contrast, ramp
+from unbraid.nn import holes
+from unbraid.nn.filters import local_contrast
 from unbraid.nn.flows import from_halfway, places, strain, warp, warp_photos
 from unbraid.nn.layers import channels_last, he
+from unbraid.nn.painter import Painter, convolution
 from unbraid.pictures.resizing import resized
 from unbraid.sizes import Size, area
 
@@ -24,13 +26,10 @@ SIDE = 64
 """Poses are read from a square of this side, whatever the model's size."""
 MOST_TRAITS = 32
 _CELLS, _HIDDEN = 16, 128
-MOST_STRAIN = 0.55
-_RIGID, _RIGID_SCALE, _MOST_ZOOM = 6, 0.05, 0.04
-_ALIKE, _FAINTEST, _CLEAR_CHANGE = 0.55, 2.5, 0.25
-_TRUSTED, _EXPRESSED, _NODDED = (0.3, 0.55), 0.5, 0.6
-_REACH, _CHANGED = (9, 15), (0.25, 0.4)
-_KEPT, _PAINTED = 0.23, 0.35
-"""Where typical layouts differ by less than the one, the photo is kept; by the other, painted."""
+_MOST_STRAIN, _MOST_ZOOM = 0.55, 0.04
+_RIGID, _RIGID_SCALE = 6, 0.05
+_EXPRESSED, _NODDED = 0.4, 0.5
+"""Another individual's proportions pass for an expression and a nod, so these shares are kept."""
 
 
 class Move(NamedTuple):
@@ -66,48 +65,6 @@ def _perceptron(inputs: int, outputs: int, gain: float) -> nn.Module:
     return nn.Sequential(*hidden, he(nn.Linear(_HIDDEN, outputs), gain))
 
 
-def _convolution(inputs: int, outputs: int, halves: bool = False) -> nn.Module:
-    layer = nn.Conv2d(inputs, outputs, *((4, 2, 1) if halves else (3, 1, 1)))
-    return nn.Sequential(he(layer), nn.SiLU())
-
-
-class Painter(nn.Module):
-    """A U-net that fills a hole with the given layout, in the colours around it."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        widths = [width, 3 * width // 2, 2 * width]
-        self.down = nn.ModuleList(
-            _convolution(*pair, halves=True) for pair in pairwise([6, *widths])
-        )
-        self.middle = _convolution(widths[2], widths[2])
-        self.up = nn.ModuleList(
-            [_convolution(widths[2], widths[1]), _convolution(widths[1], width)]
-        )
-        self.last = nn.Sequential(
-            _convolution(width, width), he(nn.Conv2d(width, 16, 3, 1, 1), 0.1)
-        )
-
-    def forward(self, images: Tensor, mask: Tensor, layout: Tensor) -> Tensor:
-        hole = F.interpolate((4 * mask).clamp(max=1), images.shape[2:], mode="bilinear")
-        layout = F.interpolate(layout, images.shape[2:], mode="bicubic")
-        # A first guess from the surroundings, so that the network adds only the structure.
-        known, reach = 1 - hole, images.shape[2] // 8
-        sums = F.avg_pool2d(torch.cat([images * known, known + 1e-4], dim=1), reach)
-        sums = F.interpolate(sums + 0.02 * blurred(sums, 3), images.shape[2:], mode="bilinear")
-        filled = images.lerp(sums[:, :3] / sums[:, 3:], hole)
-        maps, skips = channels_last(torch.cat([4 * filled - 2, hole, 2 * layout], dim=1)), []
-        for layer in self.down:
-            maps = layer(maps)
-            skips.append(maps)
-        maps = self.middle(maps) + skips.pop()
-        for layer in self.up:
-            maps = F.interpolate(layer(maps), scale_factor=2) + skips.pop()
-        colours, gain = F.pixel_shuffle(self.last(maps).float(), 2).split(3, dim=1)
-        # The layout's own edges pass straight through, which keeps them sharp.
-        return filled + hole * (colours / 2 + (0.15 + gain) * filled * layout[:, :1])
-
-
 class Detail(nn.Module):
     slots: Tensor
     """For each trait a checksum of its name, or -1. Fine-tuning keeps a trait in its place."""
@@ -122,7 +79,7 @@ class Detail(nn.Module):
         """That of the square in which the painter works."""
         widths = (2, 16, 32, 48, 64)
         self.reader = nn.Sequential(
-            *(_convolution(*pair, halves=True) for pair in pairwise(widths)),
+            *(convolution(*pair, halves=True) for pair in pairwise(widths)),
             nn.Flatten(),
             he(nn.Linear(widths[-1] * (SIDE // 16) ** 2, _HIDDEN)),
             nn.SiLU(),
@@ -132,6 +89,8 @@ class Detail(nn.Module):
         self.flows = _perceptron(2 * inputs, _RIGID + 2 * _CELLS**2, 0)
         self.depths = _perceptron(inputs, _CELLS**2, 0)
         self.painter = Painter(width)
+        self.contradictions = nn.Parameter(torch.zeros(1, 1, SIDE, SIDE))
+        """How much a moved layout usually contradicts the new one, at each place."""
         self.offsets = he(nn.Linear(MOST_TRAITS, pose_size), 0)
         """The mean of a pose's own numbers, given its traits: they may show a smile too."""
         self.register_buffer("slots", torch.full((MOST_TRAITS,), -1))
@@ -200,33 +159,24 @@ class Detail(nn.Module):
     def move(self, old: Tensor, new: Tensor, guide: Guide | None = None) -> Move:
         """It stops short of `new` where the whole way would visibly stretch the subject."""
         whole = weighted_strain(self.flow(old, new), self.layout(new)).sqrt()
-        new = old.lerp(new, MOST_STRAIN / whole.clamp(min=MOST_STRAIN)[:, None])
+        new = old.lerp(new, _MOST_STRAIN / whole.clamp(min=_MOST_STRAIN)[:, None])
         flow, layout = self.flow(old, new), self.layout(new)
-        before = self.layout(old)
-        mask = _hole(unlikeness(before, layout, flow), warp(before, flow), layout)
-        alike = F.cosine_similarity(warp(before, flow).flatten(1), layout.flatten(1))
+        moved = warp(self.layout(old), flow)
+        mask = holes.of_a_pose(moved, layout, self.contradictions)
+        unexplained = 1 - F.cosine_similarity(moved.flatten(1), layout.flatten(1))
         if guide is not None:
             shown = warp_photos(guide.contrast, self.flow(guide.poses, new))
-            # Where a hand or a microphone hides the guide's subject, it says nothing.
-            both, first, second = _products(shown, layout, 11)
-            trust = ramp(both / (first * second + 1e-6).sqrt(), *_TRUSTED)
-            layout = layout.lerp(guided(layout, shown), trust)
-            # The guide is another individual, whose proportions pass for expression and nod.
+            layout = holes.guided_where_alike(layout, shown)
             flow = self.flow(old, new, _EXPRESSED, _NODDED)
-        return Move(flow, mask, layout, whole, 1 - alike)
+        return Move(flow, mask, layout, whole, unexplained)
 
     def retouch(self, old: Tensor, new: Tensor, drawn: Tensor) -> Move:
         """To other traits. Where those change the layout most, it is painted after `drawn`."""
         move, shown = self.move(old, new), self.with_own(new, self.read(drawn).poses)
-        drawn = warp_photos(resized(drawn, SIDE), self.flow(shown, new))
-        before, after, flow = self.layout(old), move.layout, move.flow
-        change = _change(before, after)
-        mask = ramp(change / change.amax((2, 3), keepdim=True).clamp(min=_CLEAR_CHANGE), 0.42, 0.62)
-        # What stays, such as an eye behind new glasses, is still the photo's.
-        both, first, second = _products(warp(before, flow), after, 5)
-        stays = ramp(both, 0.12, 0.3) * ramp(both / (first * second + 1e-6).sqrt(), 0.6, 0.8)
-        mask = torch.maximum(move.mask, mask * (1 - stays))
-        return move._replace(mask=mask, layout=guided(after, local_contrast(drawn)))
+        contrast = local_contrast(warp_photos(resized(drawn, SIDE), self.flow(shown, new)))
+        before = self.layout(old)
+        mask = holes.of_a_trait(before, warp(before, move.flow), move.layout)
+        return move._replace(mask=mask, layout=holes.guided(move.layout, contrast))
 
     def colours(self, photos: Tensor, move: Move) -> Tensor:
         """What the painter draws under the mask."""
@@ -249,44 +199,6 @@ class Detail(nn.Module):
         painted = self.colours(photos if small is None else small, move)
         both = F.interpolate(torch.cat([painted, move.mask], 1), moved.shape[2:], mode="bicubic")
         return moved.lerp(both[:, :3], both[:, 3:].clamp(0, 1)).clamp(0, 1)
-
-
-def unlikeness(old: Tensor, new: Tensor, flow: Tensor, alike: float = _ALIKE) -> Tensor:
-    """Around each place, how much the moved layout contradicts the new one.
-
-    It is 0 while their cosine is above `alike`: a fainter or narrower eye is still the photo's.
-    A pattern that is under 1 / `_FAINTEST` of the other has come or gone.
-    """
-    both, first, second = _products(warp(old, flow), new, 7)
-    crossed = (alike * (first * second).sqrt() - both).clamp(min=0).sqrt()
-    lone = torch.maximum(first, second).sqrt() - _FAINTEST * torch.minimum(first, second).sqrt()
-    return torch.maximum(crossed, lone)
-
-
-def _change(before: Tensor, after: Tensor) -> Tensor:
-    return blurred(blurred((after - before).square().sum(1, keepdim=True), 5), 5).sqrt()
-
-
-def _hole(unlike: Tensor, before: Tensor, after: Tensor) -> Tensor:
-    """All that changes around a contradiction: half of a mouth, repainted, would be a blotch."""
-    seeds = blurred(
-        ramp(
-            F.max_pool2d(blurred(unlike, 3), _REACH, 1, [n // 2 for n in _REACH]), _KEPT, _PAINTED
-        ),
-        5,
-    )
-    return seeds * ramp(_change(before, after), *_CHANGED)
-
-
-def guided(layout: Tensor, contrast: Tensor) -> Tensor:
-    """A picture's own lightness with the typical redness, so that its colours stay its own."""
-    return torch.cat([contrast[:, :1], layout[:, 1:]], dim=1)
-
-
-def _products(first: Tensor, second: Tensor, side: int) -> tuple[Tensor, ...]:
-    """The local means of their product and of their squares."""
-    products = torch.stack([first * second, first * first, second * second], dim=1).sum(2)
-    return blurred(products, side).split(1, dim=1)
 
 
 def _key(trait: str) -> int:

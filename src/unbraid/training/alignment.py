@@ -25,6 +25,7 @@ from unbraid.training.config import Request
 from unbraid.training.folder import RunFolder
 
 _WITHOUT = "This model will take every picture as it is framed, and not look for its subject"
+_NO_PARTS = "A detail stage learns without them too, and then follows an animal's head poorly."
 
 
 class Aligner:
@@ -96,7 +97,7 @@ class Aligner:
         if request.preset == "tiny" or self.parent is not None:
             return False, [f"{_WITHOUT}. --find changes that."]
         if not are_at_hand([DINOV2]):
-            return False, [f"{_WITHOUT}, since the weights for that could not be had."]
+            return False, [f"{_WITHOUT}, since the weights for that could not be had. {_NO_PARTS}"]
         return True, []
 
     def _learn(

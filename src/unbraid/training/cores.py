@@ -5,6 +5,8 @@ far slower than one alone.
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 import torch
@@ -26,6 +28,20 @@ class Cores:
             self.count = min(max(round((spare - self.before) / watched), 1), self.most)
             self.since, self.before = self.since + watched, spare
         return self.count
+
+    @contextmanager
+    def sparing(self) -> Iterator[None]:
+        """Take only the free cores, for work whose rounding decides no weights."""
+        self.take(self.free())
+        try:
+            yield
+        finally:
+            self.take(self.most)
+
+    @staticmethod
+    def take(threads: int) -> None:
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
 
     def _spare_seconds(self) -> float:
         """Summed over our cores: the time that no other program has taken."""

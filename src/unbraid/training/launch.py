@@ -79,8 +79,8 @@ class Launch:
             try:
                 yield Executor(self.device, request.runtime, self.ranks, self.cores)
             finally:
-                if self.cores is not None and torch.get_num_threads() != self.cores.most:
-                    torch.set_num_threads(self.cores.most)
+                if self.cores is not None:
+                    self.cores.take(self.cores.most)
         self.ranks.wait()  # Until the leader has written the model.
 
     def config(

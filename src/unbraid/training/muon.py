@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-_MOMENTUM, _THINNEST, _MOST_WEIGHTS = 0.9, 8, 600_000
+_MOMENTUM, _THINNEST, _MOST_WEIGHTS = 0.9, 8, 200_000
 _DECAY = 0.5  # Without it the weights grow, and each step turns them less.
 _ADAM_RMS = 0.2  # Of Adam's steps, in units of its rate.
 

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Sequence
 
-import torch
-
 from unbraid.training.budget import Costs
 from unbraid.training.config import MOST_STEPS, Pacing
 from unbraid.training.cores import Cores
@@ -58,8 +56,7 @@ class Pacer:
         is_open = pacing.seconds is not None and all(step > start for start, _ in pacing.threads)
         if is_open and (free := cores.free()) != pacing.threads_at(step, cores.most):
             self.pacing = pacing.model_copy(update={"threads": (*pacing.threads, (step, free))})
-        if (count := self.pacing.threads_at(step, cores.most)) != torch.get_num_threads():
-            torch.set_num_threads(count)
+        cores.take(self.pacing.threads_at(step, cores.most))
 
     def seconds_left(self) -> float:
         """Each stage at its own cost."""

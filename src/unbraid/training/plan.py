@@ -5,6 +5,7 @@ import math
 import platform
 import time
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -117,11 +118,10 @@ class Planner:
 
     def _measure(self, warm: bool, seconds: float) -> Trainable:
         assert self.method is not None
-        if self.on.cores is not None and (free := self.on.cores.free()) < self.on.cores.most:
-            torch.set_num_threads(free)  # The loop sets them again, for its own steps.
-        with explained():
+        with explained(), self.on.cores.sparing() if self.on.cores else nullcontext():
             method = place(self.method, self.on.device)
-        self.costs = measure_costs(method, self._stages(method, warm), self.data, self.on, seconds)
+            stages = self._stages(method, warm)
+            self.costs = measure_costs(method, stages, self.data, self.on, seconds)
         return method
 
     def _ending(self, extends: bool) -> float:
