@@ -32,10 +32,14 @@ _METHODS_2: dict[str, dict[str, Any]] = {
 _GROUPS_3: dict[str, dict[str, Any]] = {"framing": {"decoder": 1}, "data": {"reader": 1}}
 _LATENT = ("dismo", "kin", "lord", "overlord")
 _LATENT_3 = {"detail.share": 0.0} | {f"{s}.muon": 0.0 for s in ("codes", "encoders", "synthesis")}
-_METHODS_3: dict[str, dict[str, Any]] = {"lord": {"content_start": 0.0, "other_view": False}}
+_METHODS_3: dict[str, dict[str, Any]] = {
+    "lord": {"content_start": 0.0, "other_view": False},
+    "kin": {"content_start": 0.0, "other_view": False, "clutter": 1.0},
+    "dismo": {"start": "random"},
+}
 _IN_ANY_METHOD_3: dict[str, dict[str, Any]] = {
     "loss": {"fourth_tap": "relu4_2"},
-    "generator": {"slope": 0.2},
+    "generator": {"slope": 0.2, "content_light": False},
     "encoder": {"slope": 0.2},
     "adversarial": {"betas": [0.0, 0.99]},
 }

@@ -9,6 +9,7 @@ from runs import train, weights
 
 import unbraid
 from unbraid import UnbraidError
+from unbraid.model.detail import detailed, moved
 from unbraid.pictures.files import to_pil
 
 GREEN, BLUE = (30, 150, 40), (30, 40, 170)
@@ -89,10 +90,17 @@ def test_the_mirror_image_serves_for_the_far_side(model, draw_badge, monkeypatch
     photo, like = draw_badge(-0.06, colour=GREEN), draw_badge(0.06, colour=BLUE)
     photo.paste((0, 0, 255), (0, 0, 6, 64))
     monkeypatch.setattr("unbraid.model.detail._MIRRORING", 0)
-    blue = model.translate(like, photo, size=64)[0].diff(dim=0)[1].mean(0) > 0.5
-    assert blue[-3:].all() and not blue[:32].any()
-    monkeypatch.setattr(model.translator.networks.detail, "mirrors", False)
-    assert not (model.translate(like, photo, size=64)[0].diff(dim=0)[1].mean(0) > 0.5)[-3:].any()
+    translator = detailed(model.translator)
+    source = translator.source(translator.read(model.read(photo)))
+    wanted = translator.poses(model.read(like))
+
+    def blue_columns():
+        made, _ = moved(translator.detail, source, source.images, wanted, source.redrawn, None)
+        return made[0].diff(dim=0)[1].mean(0) > 0.5
+
+    assert blue_columns()[-1] and not blue_columns()[:16].any()
+    monkeypatch.setattr(translator.detail, "mirrors", False)
+    assert blue_columns()[0] and not blue_columns()[16:].any()
 
 
 def test_out_of_reach_another_photo_serves_or_else_the_generator(

@@ -1,18 +1,25 @@
 """Kin are of one object, whatever the pose and the backdrop."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from runs import train
+from torch.nn import functional as F
 
 from unbraid.data.dataset import open_dataset
 from unbraid.data.framing import Framing
-from unbraid.data.synthetic.chairs import write_chairs
+from unbraid.data.imageset import to_float
+from unbraid.data.synthetic.chairs import render_chairs, write_chairs
+from unbraid.methods.adversary import AdversarialSettings
+from unbraid.methods.anatomy import Emphasis, Observer
+from unbraid.methods.first_codes import first_codes
 from unbraid.methods.kin import Kin, KinSettings
-from unbraid.methods.kin.descriptors import Describer, Descriptors, histogram, reduced
+from unbraid.methods.kin.descriptors import Descriptors, described, histogram, reduced
 from unbraid.methods.kin.method import BackdropStyle
 from unbraid.methods.kin.search import KinshipSettings, find_kin, match, pose_embedding
-from unbraid.methods.stage import batches_of
+from unbraid.methods.stage import Batch, batches_of
 from unbraid.storage import read_tensors
 
 
@@ -25,7 +32,7 @@ def test_a_pixel_is_split_between_its_nearest_bins():
 def test_the_backdrop_is_no_part_of_the_appearance():
     images = torch.tensor([[0.9, 0.9, 0.2], [0.1, 0.3, 0.8]])[..., None, None].repeat(1, 1, 32, 32)
     images[:, :, 8:24, 8:24] = torch.tensor([0.8, 0.1, 0.1])[:, None, None]
-    descriptors = Describer(None)(images)
+    descriptors = described(images)
     assert torch.equal(*descriptors.appearance[0])
     assert not torch.equal(*descriptors.backdrop[0])
 
@@ -53,7 +60,7 @@ def test_chairs_that_share_colours_are_found_by_shape_in_any_view(tmp_path):
     data = open_dataset(tmp_path / "chairs", Framing(size=32)).train
     rows = np.random.default_rng(0).permutation(len(data))
     torch.manual_seed(0)
-    _, kin = find_kin(KinshipSettings(), reduced([Describer(None)(data.images(rows))]))
+    _, kin = find_kin(KinshipSettings(), reduced([described(data.images(rows))]))
     chairs, kin = data.labels[rows], kin.numpy()
     head_on = rows % 24 // 2 % 3 == 0
     assert (chairs[kin] == chairs[:, None]).mean() > 0.35  # About eight chairs share a colouring.
@@ -65,7 +72,7 @@ def test_chairs_that_share_colours_are_found_by_shape_in_any_view(tmp_path):
 @pytest.mark.parametrize("make", [torch.ones, torch.rand])
 def test_few_or_identical_images_still_get_kin(count, make):
     torch.manual_seed(0)
-    traits, kin = find_kin(KinshipSettings(), reduced([Describer(None)(make(count, 3, 16, 16))]))
+    traits, kin = find_kin(KinshipSettings(), reduced([described(make(count, 3, 16, 16))]))
     assert traits.shape == (count, 48)
     assert traits.isfinite().all()
     assert (kin != torch.arange(count)[:, None]).all()
@@ -106,7 +113,7 @@ def test_a_run_finds_each_chairs_other_views(tmp_path):
 def test_the_asymmetry_changes_sign_in_a_mirror():
     images = torch.ones(1, 3, 32, 32)
     images[:, :, 8:24, 4:12] = 0
-    (left,), (right,) = (Describer(None)(x).asymmetry for x in (images, images.flip(3)))
+    (left,), (right,) = (described(x).asymmetry for x in (images, images.flip(3)))
     assert left.abs().sum() == 2 * 8 * 4  # The box and its mirror image, at half the size.
     assert torch.equal(left, -right)
 
@@ -147,4 +154,57 @@ def test_the_encoders_also_learn_swaps_with_the_codes_that_drew_them(kin):
 
 def test_without_resnet_for_kin_nothing_is_downloaded(kin):
     assert kin[0].settings.pretrained() == []
-    assert KinSettings().for_labels(None).adversarial.weight > 0
+    assert KinSettings().for_labels(None).adversarial.pretrained()
+
+
+def test_a_discriminator_is_chosen_only_where_outlines_do_not_recur(tmp_path):
+    write_chairs(tmp_path / "chairs", 20, size=32, azimuths=12, elevations=(20,))
+    chairs = open_dataset(tmp_path / "chairs", Framing(size=32)).train
+    noise = np.random.default_rng(0).integers(256, size=chairs.pack.shape, dtype=np.uint8)
+    auto = AdversarialSettings(weight="auto")
+    assert auto.for_images(chairs).weight == 0
+    assert auto.for_images(replace(chairs, pack=noise)).weight == 0.015
+    assert AdversarialSettings(weight=0.3).for_images(chairs).weight == 0.3
+
+
+def batch_of(images):
+    return Batch(torch.arange(len(images)), images, None, torch.ones(()))
+
+
+def test_clutter_counts_for_little_and_a_plain_backdrop_in_full():
+    torch.manual_seed(0)
+    images = torch.ones(2, 3, 64, 64)
+    images[1] = F.interpolate(torch.rand(1, 3, 16, 16), 64)
+    masks = torch.zeros(2, 1, 8, 8)
+    masks[..., :3] = 1
+    emphasis, batch = Emphasis(2, clutter=0.25), batch_of(images)
+    emphasis.keep(batch, masks)
+    assert emphasis(batch)[:, 0, 32, [0, -1]].tolist() == [[1, 1], [1, 0.25]]
+    mirrored = replace(batch, mirrored=torch.tensor([False, True]))
+    assert emphasis(mirrored)[1, 0, 32, [0, -1]].tolist() == [0.25, 1]
+
+
+def test_a_chair_is_told_from_a_busy_backdrop():
+    torch.manual_seed(0)
+    chairs = to_float(torch.from_numpy(render_chairs(range(32), range(0, 352, 11), [20] * 32, 64)))
+    chairs = F.pad(F.interpolate(chairs, 44), (10,) * 4, value=1)
+    truth = (chairs < 0.98).any(1, keepdim=True).float()
+    images = F.interpolate(torch.rand(32, 3, 6, 6), 64, mode="bilinear").lerp(chairs, truth)
+    ((_, seen),) = Observer()([batch_of(images)])
+    covered = F.avg_pool2d(truth, 8)
+    assert seen.masks[covered > 0.7].mean() > 0.9 and seen.masks[covered == 0].mean() < 0.15
+
+
+def test_dismos_first_codes_part_the_chair_from_its_pose(tmp_path):
+    write_chairs(tmp_path / "chairs", 20, size=32, azimuths=12, elevations=(20,))
+    data = open_dataset(tmp_path / "chairs", Framing(size=32)).train
+    rows = np.random.default_rng(0).permutation(len(data))
+    torch.manual_seed(0)
+    codes = first_codes(reduced([described(data.images(rows))]), 32, 16)
+
+    def nearest(code):
+        torch.testing.assert_close(code.square().mean(1), torch.ones(240))
+        return rows[torch.cdist(code, code).fill_diagonal_(torch.inf).argmin(1)]
+
+    assert (nearest(codes.style) // 12 == rows // 12).mean() > 0.8
+    assert (nearest(codes.content) % 12 == rows % 12).mean() > 0.6

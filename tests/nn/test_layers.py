@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from unbraid.nn.augment import Transform
 from unbraid.nn.backbones import RESNET
+from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import AdaIN, UpConv
 from unbraid.nn.pretrained import RESNET18, load_backbone
 from unbraid.nn.stylegan import StyledConv
@@ -71,3 +72,18 @@ def test_rotation_stays_within_its_angle():
     middle = Transform(rotation=30)(ramp)[:, 0, 15:18, 15:18]
     angles = torch.atan2(middle[:, 2, 1] - middle[:, 0, 1], middle[:, 1, 2] - middle[:, 1, 0])
     assert 27 < angles.rad2deg().abs().max() < 30.1
+
+
+@pytest.mark.parametrize("lit", [False, True])
+def test_content_can_change_a_pictures_mean_colour_only_through_the_light(lit):
+    torch.manual_seed(0)
+    generator = GeneratorSettings(widths=(8,), content_light=lit).build(64, 4, 4)
+    optimiser, content = torch.optim.Adam(generator.parameters(), 1e-2), torch.eye(4)[:2]
+    for _ in range(25):
+        means = generator(content, torch.ones(2, 4))[..., 4:-4, 4:-4].mean((1, 2, 3))
+        optimiser.zero_grad()
+        (
+            generator(content, torch.ones(2, 4)) - content[:, :1, None, None]
+        ).square().mean().backward()
+        optimiser.step()
+    assert (means[0] - means[1] > 0.6) == lit

@@ -21,8 +21,8 @@ class ReconstructionSettings(Settings):
     """Weight of the mean absolute error of the pixels."""
     edges: Weight = 3.0
     """Weight of that of neighbouring pixels' differences, at three scales."""
-    backbone: Literal["none", "vgg16", "resnet18"] = "none"
-    """The pretrained network of the perceptual loss."""
+    backbone: Literal["none", "vgg16", "resnet18", "auto"] = "none"
+    """The pretrained network of the perceptual loss. `auto` is ResNet-18 if it can be had."""
     perceptual: Weight = 1.0
     """Weight of the perceptual loss."""
     depth: int = Field(default=5, ge=1, le=5)
@@ -33,7 +33,7 @@ class ReconstructionSettings(Settings):
     """The share of each batch that it sees."""
 
     def pretrained(self) -> list[str]:
-        return {"none": [], "vgg16": [VGG16], "resnet18": [RESNET.weights]}[self.backbone]
+        return {"vgg16": [VGG16], "resnet18": [RESNET.weights]}.get(self.backbone, [])
 
     def unused(self) -> dict[str, str]:
         return when(self.backbone != "vgg16", "loss.backbone is not vgg16", "fourth_tap") | when(
@@ -105,12 +105,14 @@ class ReconstructionLoss(nn.Module):
         elif settings.backbone == "resnet18":
             self.features = RESNET.load(settings.depth - 1).folded()
 
-    def forward(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+    def forward(
+        self, output: Tensor, target: Tensor, weights: Tensor | None = None
+    ) -> dict[str, Tensor]:
         settings = self.settings
         output, target = output.contiguous(), target.contiguous()  # Mixed layouts are slow.
         # The output is clamped in the end, so overshooting pure white or black is no error.
         wrong = output.detach().clamp(0, 1).sub_(target).sign_().abs_()
-        error = (output - target) * wrong
+        error = (output - target) * (wrong if weights is None else wrong.mul_(weights))
         losses = {"pixels": settings.pixels * _mean_size(error)}
         if settings.edges:
             losses["edges"] = settings.edges * edge_distance(error)

@@ -1,6 +1,6 @@
 """The discriminator of the synthesis stage, with its updates."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import torch
@@ -18,16 +18,19 @@ from unbraid.nn.augment import Transform
 from unbraid.nn.backbones import RESNET
 from unbraid.nn.projected import ProjectedDiscriminator
 from unbraid.nn.stylegan import StyleGANDiscriminator
+from unbraid.pictures.resizing import resized
 from unbraid.settings import Settings, Share, Weight, Widths, when
 from unbraid.sizes import area
 
 _EXAMPLE_PIXELS = 64 * 64 * 64
+_COMPARED, _RECURRING, _GENTLE = 1024, 0.55, 0.015
 _Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
 class AdversarialSettings(Settings):
-    weight: Weight = 0.0
-    """Weight of the adversarial loss. 0 trains no discriminator."""
+    weight: Weight | Literal["auto"] = 0.0
+    """Weight of the adversarial loss. 0 trains no discriminator. `auto` is 0 where the images'
+    outlines recur, as on a turntable, and 0.015 elsewhere."""
     kind: Literal["projected", "stylegan2"] = "projected"
     """Heads on frozen ImageNet features, or OverLORD's Table 5."""
     widths: Widths = (96, 64, 32, 16, 8)
@@ -60,12 +63,29 @@ class AdversarialSettings(Settings):
     def pretrained(self) -> list[str]:
         return [RESNET.weights] if self.weight and self.kind == "projected" else []
 
+    def for_images(self, images: ImageSet) -> Self:
+        if self.weight != "auto":
+            return self
+        return self.model_copy(update={"weight": 0.0 if outlines_recur(images) else _GENTLE})
+
     def unused(self) -> dict[str, str]:
         return (
             when(self.kind != "projected", "adversarial.kind is not projected", "depth", "content")
             | when(not self.r1, "adversarial.r1 is 0", "r1_every")
-            | when(not self.weight, "adversarial.weight is 0", *self.all_but("weight"))
+            | when(
+                not self.weight, "adversarial.weight is, or comes to, 0", *self.all_but("weight")
+            )
         )
+
+
+def outlines_recur(data: ImageSet) -> bool:
+    """Whether most images have a near twin in their fine lines. Regression alone draws those."""
+    distinct = np.unique(data.hashes, return_index=True)[1][:_COMPARED]
+    grey = torch.cat(
+        [resized(x, 32).mean(1, keepdim=True) for x in data.subset(distinct).batches(64)]
+    )
+    lines = F.normalize((grey - F.avg_pool2d(grey, 5, 1, 2, count_include_pad=False)).flatten(1))
+    return bool((lines @ lines.T).fill_diagonal_(0).amax(1).quantile(0.25) > _RECURRING)
 
 
 class Adversary(nn.Module):
@@ -101,7 +121,7 @@ class Adversary(nn.Module):
         batch.shared["fake"] = [part.detach() for part in view], label, content.detach()
 
         scores = self._scores(view, label, content.detach())
-        losses = {"adversarial": settings.weight * _mean([generator_loss(s) for s in scores])}
+        losses = {"adversarial": float(settings.weight) * _mean(list(map(generator_loss, scores)))}
         if (error := self._misreading(view, content.detach())) is not None:
             losses["content"] = settings.content * error
         if settings.matching:

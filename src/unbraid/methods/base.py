@@ -44,6 +44,10 @@ class MethodSettings(Settings):
         """Likewise, by whether DINOv2's weights are at hand."""
         return self
 
+    def for_images(self, images: ImageSet) -> Self:
+        """Likewise, by the training images."""
+        return self
+
 
 S = TypeVar("S", bound=MethodSettings)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -15,17 +17,33 @@ from unbraid.losses.adversarial import discriminator_loss, generator_loss
 from unbraid.losses.bottlenecks import Capacity, noisy
 from unbraid.losses.instance import InstanceDiscrimination
 from unbraid.losses.priors import Prior, negative_log_likelihood, project
+from unbraid.losses.reconstruction import ReconstructionSettings
+from unbraid.methods.anatomy import Observer
 from unbraid.methods.base import register
+from unbraid.methods.first_codes import first_codes
+from unbraid.methods.kin.descriptors import describe
 from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings, code_distance
-from unbraid.methods.presets import BASE, LORD_NETWORKS, PAPER, ROW_RATE, TINY, layered
-from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, StageSettings, Update
-from unbraid.nn.encoders import build_encoders
+from unbraid.methods.presets import (
+    BASE,
+    LORD_NETWORKS,
+    NARROW_ENCODER,
+    NARROW_GENERATOR,
+    PAPER,
+    ROW_RATE,
+    TINY,
+    layered,
+)
+from unbraid.methods.stage import Batch, Losses, Optimiser, Stage, StageSettings, Update, batches_of
+from unbraid.nn.encoders import EncoderSettings, build_encoders
 from unbraid.nn.generators import GeneratorSettings
 from unbraid.nn.layers import critic
+from unbraid.nn.pretrained import DINOV2
 from unbraid.nn.rows import exchanged, normal_like, some
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Weight, Width, when
 from unbraid.sizes import Size
+
+_AT_ONCE = 1e-3  # Codes that start from a description have their full size from the first step.
 
 
 class InstanceSettings(StageSettings):
@@ -47,7 +65,7 @@ class InstanceSettings(StageSettings):
 class DismoSettings(LatentSettings):
     content_size: Width = 128
     """Dimensions of the content code."""
-    style_size: Width = 32
+    style_size: Width = 48
     """Dimensions of the style code."""
     module: Literal["multiple", "single", "concatenate"] = "multiple"
     """Where style scales and shifts content: at every layer, once before them, or nowhere."""
@@ -55,24 +73,35 @@ class DismoSettings(LatentSettings):
     """The constraint on content codes."""
     prior_weight: Weight = 0.01
     """Weight of the likelihood or discriminator prior."""
-    content_noise: Weight = 2.7
+    start: Literal["auto", "features", "outlines", "random"] = "auto"
+    """What the codes start from. `features` needs DINOv2, and `auto` is that or `outlines`."""
+    content_noise: Weight = 2.0
     """Deviation of the noise on the content code, after its prior."""
     style_noise: Weight = 0.3
     """Deviation of the noise on the style code."""
-    content_capacity: Capacity = Capacity(weight=0.01, length=0.05)
-    style_capacity: Capacity = Capacity(
-        weight=0.3, maximum=0.07, start=0.15, length=0.5, ceiling=True
-    )
+    content_capacity: Capacity = Capacity(weight=0.01, length=_AT_ONCE)
+    style_capacity: Capacity = Capacity(weight=0.3, length=_AT_ONCE, ceiling=True)
     content_rate: Weight = 0.3
     """Learning rate of the content codes."""
     style_rate: Weight = 0.1
     """Learning rate of the style codes."""
     instance: InstanceSettings = InstanceSettings(share=0.1, batch_size=64)
     generator: GeneratorSettings = GeneratorSettings(
-        widths=(48, 32, 24, 16), hidden=(128,), content_input=True
+        widths=NARROW_GENERATOR.widths, hidden=NARROW_GENERATOR.hidden, content_input=True
     )
-    codes: CodesSettings = CodesSettings(visits=100, batch_size=48, rate=4e-3)
-    encoders: StageSettings = StageSettings(share=0.2)
+    encoder: EncoderSettings = NARROW_ENCODER
+    loss: ReconstructionSettings = ReconstructionSettings(
+        backbone="auto", perceptual=0.05, depth=3, share=0.125
+    )
+    codes: CodesSettings = CodesSettings(visits=16, muon=4)
+    encoders: StageSettings = StageSettings(share=0.3, muon=4)
+
+    def for_features(self, at_hand: bool) -> Self:
+        start = self.start if self.start != "auto" else "features" if at_hand else "outlines"
+        return super().for_features(at_hand).model_copy(update={"start": start})
+
+    def pretrained(self) -> list[str]:
+        return super().pretrained() + ([DINOV2] if self.start == "features" else [])
 
     def code_sizes(self) -> dict[str, int]:
         return {"content": self.content_size, "style": self.style_size}
@@ -98,14 +127,22 @@ class DismoSettings(LatentSettings):
 _TINY = DismoSettings(
     content_noise=0.5, style_size=16, instance=InstanceSettings(weight=1e-3, width=4, batch_size=8)
 )
-_BASE = DismoSettings(style_size=64, instance=InstanceSettings(weight=1e-3, width=32))
+_BASE = DismoSettings(
+    style_size=64,
+    loss=ReconstructionSettings(share=1),
+    instance=InstanceSettings(weight=1e-3, width=32),
+)
 _PAPER = DismoSettings(
     style_size=256,
+    start="random",
     content_noise=0,
     style_noise=0,
     style_rate=3e-3 * ROW_RATE,
-    style_capacity=Capacity(maximum=0.02, ceiling=False),
+    content_capacity=Capacity(length=0.05),
+    style_capacity=Capacity(maximum=0.02, start=0.15, length=0.5, ceiling=False),
+    loss=ReconstructionSettings(share=1),
     instance=InstanceSettings(weight=3e-3, width=64, share=0.2, batch_size=128, pairs=1),
+    codes=CodesSettings(visits=100),
     encoders=StageSettings(share=1),
 )
 
@@ -154,6 +191,7 @@ class Dismo(LatentMethod[DismoSettings]):
         settings = self.settings
         self.content_table = CodeTable(len(data), settings.content_size)
         self.style_table = CodeTable(len(data), settings.style_size)
+        self.observer = Observer() if settings.start == "features" else None
         if settings.prior == "discriminator":
             self.critic = critic(settings.content_size)
         if settings.instance.weight:
@@ -162,6 +200,14 @@ class Dismo(LatentMethod[DismoSettings]):
     def adopt(self, codes: Codes) -> None:
         self.content_table.codes.copy_(codes.content)
         self.style_table.codes.copy_(codes.appearance())
+
+    def _start(self, rows: NDArray[np.int64]) -> None:
+        settings, device = self.settings, self.content_table.codes.device
+        rows = np.random.default_rng(0).permutation(rows)
+        descriptors = describe(batches_of(self.data, rows, device), self.observer)
+        first = first_codes(descriptors, settings.content_size, settings.style_size)
+        self.content_table.codes[rows] = first.content.to(device)
+        self.style_table.codes[rows] = first.appearance().to(device)
 
     def projected(self, codes: Codes) -> Codes:
         return codes.replace(content=project(codes.content, self.settings.prior))
@@ -235,9 +281,10 @@ class Dismo(LatentMethod[DismoSettings]):
         updates = [Update(partial(self.latent_loss, warm=warm), settings.codes.optimiser(rates))]
         if settings.prior == "discriminator":
             updates.append(Update(self.critic_loss, Optimiser({self.critic: 2e-4})))
+        surveys = settings.start != "random" and not warm
         return [
             *pretraining,
-            self.codes_stage(epoch, updates, self.inference_loss),
+            self.codes_stage(epoch, updates, self.inference_loss, self._start if surveys else None),
             self.encoders_stage(epoch, self.inference_loss),
             self.synthesis_stage(epoch, self.synthesis_loss, self.encoders),
             *self.detail_stages(steps),

@@ -21,6 +21,7 @@ from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.reconstruction import ReconstructionLoss, ReconstructionSettings
 from unbraid.methods.adversary import AdversarialSettings, Adversary
+from unbraid.methods.anatomy import Emphasis
 from unbraid.methods.base import Method, MethodSettings
 from unbraid.methods.detail import DetailSettings, DetailTraining
 from unbraid.methods.sampling import affordable_images, balanced
@@ -36,9 +37,11 @@ from unbraid.methods.stage import (
     Update,
     moving_average,
 )
+from unbraid.nn.backbones import RESNET
 from unbraid.nn.detail import Detail
 from unbraid.nn.encoders import Encoders, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
+from unbraid.nn.pretrained import are_at_hand
 from unbraid.nn.rows import exchanged, shared
 from unbraid.settings import Weight, Width, when
 from unbraid.sizes import Size
@@ -97,9 +100,16 @@ class LatentSettings(MethodSettings):
         return [name for group in groups for name in group.pretrained()]
 
     def for_features(self, at_hand: bool) -> Self:
-        if self.detail.parts != "auto":
-            return self
-        return self.model_copy(update={"detail": self.detail.model_copy(update={"parts": at_hand})})
+        detail, loss = self.detail, self.loss
+        if detail.parts == "auto":
+            detail = detail.model_copy(update={"parts": at_hand})
+        if loss.backbone == "auto":
+            backbone = "resnet18" if at_hand and are_at_hand([RESNET.weights]) else "none"
+            loss = loss.model_copy(update={"backbone": backbone})
+        return self.model_copy(update={"detail": detail, "loss": loss})
+
+    def for_images(self, images: ImageSet) -> Self:
+        return self.model_copy(update={"adversarial": self.adversarial.for_images(images)})
 
     def unused(self) -> dict[str, str]:
         return (
@@ -126,6 +136,7 @@ class Synthesis(NamedTuple):
     learned: Codes
     reconstructions: Tensor
     originals: Tensor
+    weights: Tensor | None
     adversarial: Losses
     """Weighted. Empty without a discriminator."""
 
@@ -161,10 +172,15 @@ class LatentMethod(Method[S]):
         self.reconstruction = ReconstructionLoss(settings.loss)
         self.detail_training = DetailTraining(settings.detail, data, self.needs_labels)
         self.adversary = None
+        self.emphasis: Emphasis | None = None
         if settings.adversarial.weight and settings.synthesis.share:
             self.adversary = Adversary(settings.adversarial, data, settings.code_sizes())
         # Synthesis moves this copy, and `generator` follows it as a moving average.
         self.live_generator = copy.deepcopy(self.generator) if settings.synthesis.share else None
+
+    def weights(self, batch: Batch) -> Tensor | None:
+        """Of each pixel in the reconstruction loss, if they differ."""
+        return None if self.emphasis is None else self.emphasis(batch)
 
     def detail_stages(self, steps: Mapping[str, int]) -> list[Stage]:
         if self.detail is None:
@@ -231,15 +247,16 @@ class LatentMethod(Method[S]):
             learned = self.learned_codes(batch)
             targets = learned if read is batch else self.learned_codes(read)
         encoded, rest = encoders(read.images), noise(learned) if noise else learned
-        codes = rest.replace(**encoded)
+        codes, weights = rest.replace(**encoded), self.weights(batch)
         if read is not batch:  # The encoder errs by less than the noise.
             codes = codes.replace(content=learned.content.lerp(rest.content, 0.5))
         if adversary is None:
-            return Synthesis(encoded, targets, generator(codes), batch.images, {})
+            return Synthesis(encoded, targets, generator(codes), batch.images, weights, {})
 
         if adversary.settings.judges == "both":  # Even rows reconstruct, and odd ones translate.
             fakes = generator(codes.replace(content=shared(codes.content)))
             content, output, originals = shared(learned.content), fakes[::2], batch.images[::2]
+            weights = None if weights is None else weights[::2]
         else:
             fakes = output = generator(codes)
             content, originals = learned.content, batch.images
@@ -248,7 +265,7 @@ class LatentMethod(Method[S]):
             content = exchanged(content)
         # Clamped as users see them, or white backdrops are pushed to grey.
         adversarial = adversary.fool(fakes.clamp(0, 1), content, learned, batch)
-        return Synthesis(encoded, targets, output, originals, adversarial)
+        return Synthesis(encoded, targets, output, originals, weights, adversarial)
 
 
 def code_distance(

@@ -22,7 +22,16 @@ from unbraid.methods.latent import (
     SynthesisSettings,
     code_distance,
 )
-from unbraid.methods.presets import BASE, LORD_NETWORKS, PAPER, ROW_RATE, TINY, layered
+from unbraid.methods.presets import (
+    BASE,
+    LORD_NETWORKS,
+    NARROW_ENCODER,
+    NARROW_GENERATOR,
+    PAPER,
+    ROW_RATE,
+    TINY,
+    layered,
+)
 from unbraid.methods.sampling import classmates
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update
 from unbraid.nn.backbones import RESNET
@@ -50,8 +59,8 @@ class LordSettings(LatentSettings):
     """Content codes start from the images' outlines, with this deviation. With 0, near zero."""
     other_view: bool = True
     """In synthesis, read the label from another image of the class, as a translation does."""
-    generator: GeneratorSettings = GeneratorSettings(widths=(96, 64, 32, 16), hidden=(128,))
-    encoder: EncoderSettings = EncoderSettings(widths=(16, 32, 64, 64), hidden=(128,))
+    generator: GeneratorSettings = NARROW_GENERATOR
+    encoder: EncoderSettings = NARROW_ENCODER
     codes: CodesSettings = CodesSettings(visits=8, muon=4)
     encoders: StageSettings = StageSettings(share=0.2, muon=4)
     synthesis: SynthesisSettings = SynthesisSettings(

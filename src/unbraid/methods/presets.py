@@ -30,6 +30,9 @@ def layered(
 # does, so published code rates are multiplied by this.
 ROW_RATE = 10
 
+NARROW_GENERATOR = GeneratorSettings(widths=(96, 64, 32, 16), hidden=(128,), content_light=True)
+NARROW_ENCODER = EncoderSettings(widths=(16, 32, 64, 64), hidden=(128,))
+
 TINY = LatentSettings(
     content_size=8,
     generator=GeneratorSettings(widths=(16, 16, 8), hidden=(32,)),
@@ -55,7 +58,7 @@ BASE = LatentSettings(
 LARGE_MAP = MapSettings(widths=BASE.generator.widths, channels=128)
 
 PAPER = LatentSettings(
-    generator=GeneratorSettings(full_resolution=True),
+    generator=GeneratorSettings(full_resolution=True, content_light=False),
     encoder=EncoderSettings(widths=(64, 128, 256)),
     one_trunk=False,
     loss=ReconstructionSettings(backbone="vgg16", depth=5, perceptual=1, edges=0),

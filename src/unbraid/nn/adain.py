@@ -21,6 +21,8 @@ from unbraid.nn.layers import (
 )
 from unbraid.sizes import Size
 
+_LIGHT_GAIN = 0.3
+
 
 class UpsamplingHead(nn.ConvTranspose2d):
     """The last doubling, straight to RGB, so that no wide layer runs at full resolution."""
@@ -49,6 +51,8 @@ class AdaINGenerator(nn.Module):
         widths: Sequence[int],
         hidden: Sequence[int],
         full_resolution: bool,
+        content_light: bool = False,
+        second_convolution: bool = False,
     ) -> None:
         super().__init__()
         widths = level_widths(widths, doublings(size) + full_resolution)
@@ -61,6 +65,14 @@ class AdaINGenerator(nn.Module):
         self.activation = nn.LeakyReLU(SLOPE, inplace=True)
         self.styles = nn.ModuleList(AdaIN(style_size, width) for width in widths[1:] if style_size)
         self.head = UpsamplingHead(widths[-1]) if not full_resolution else _wide_head(widths[-1])
+        self.seconds = nn.ModuleList(
+            he(nn.Conv2d(width, width, 3, padding=1)) for width in widths[1:-1] if second_convolution
+        )
+        # The last AdaIN fixes a picture's mean colour, so a backdrop or light must enter there.
+        self.light = None
+        if content_light and style_size:
+            self.light = nn.Linear(content_size, style_size, bias=False)
+            nn.init.zeros_(self.light.weight)
 
     def forward(self, content: Tensor, style: Tensor | None) -> Tensor:
         start = self.stem(content).unflatten(1, (*self.start, -1))
@@ -68,7 +80,11 @@ class AdaINGenerator(nn.Module):
         for level, convolution in enumerate(self.convolutions):
             features = self.activation(convolution(features))
             if style is not None:
+                if self.light is not None and level == len(self.styles) - 1:
+                    style = style + _LIGHT_GAIN * self.light(content)
                 features = self.styles[level](features, style)
+            if level < len(self.seconds):
+                features = features + self.activation(self.seconds[level](features))
         return as_images(self.head(features), self.size)
 
 

@@ -25,23 +25,33 @@ class GeneratorSettings(Settings):
     """adain: the linear layers between the content code and the first feature map."""
     slope: Share = SLOPE
     """adain: that of the leaky ReLUs."""
+    content_light: bool = False
+    """adain: content also scales and shifts the last layer, so it can carry a backdrop or light."""
     second_convolution: bool = False
-    """stylegan2: two convolutions a level, as in Table 4."""
+    """Two convolutions a level, as in OverLORD's Table 4. adain: on all levels but the last."""
     sum_outputs: bool = False
     """stylegan2: sum an RGB output from every level."""
     content_input: bool = False
     """stylegan2: content enters as the first feature map, and modulates nothing."""
 
     def unused(self) -> dict[str, str]:
-        others = ["second_convolution", "sum_outputs", "content_input"]
-        reason = f"generator.kind is {self.kind}"
-        return dict.fromkeys(others if self.kind == "adain" else ["hidden", "slope"], reason)
+        others = ["sum_outputs", "content_input"]
+        if self.kind != "adain":
+            others = ["hidden", "slope", "content_light"]
+        return dict.fromkeys(others, f"generator.kind is {self.kind}")
 
     def build(self, size: Size, content_size: int, style_size: int) -> nn.Module:
         """A network from (content, style) to images, not yet clamped to [0, 1]."""
         if self.kind == "adain":
             network = AdaINGenerator(
-                size, content_size, style_size, self.widths, self.hidden, self.full_resolution
+                size,
+                content_size,
+                style_size,
+                self.widths,
+                self.hidden,
+                self.full_resolution,
+                self.content_light,
+ self.second_convolution,
             )
             return with_slope(network, self.slope)
         return StyleGANGenerator(

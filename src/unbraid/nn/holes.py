@@ -13,7 +13,7 @@ from unbraid.nn.filters import blurred, ramp
 _ALIKE, _FAINTEST = 0.55, 2.5
 _CONTRADICTED, _CHANGED, _REACH = (0.28, 0.35), (0.25, 0.4), (9, 15)
 _CLEAR_CHANGE, _MOST_CHANGED = 0.25, (0.42, 0.62)
-_TRUSTED, _USUAL = (0.3, 0.55), (0.5, 0.7)
+_TRUSTED, _USUAL, _TOO_LARGE = (0.3, 0.55), (0.5, 0.7), (0.1, 0.15)
 
 
 def unlikeness(moved: Tensor, wanted: Tensor, alike: float = _ALIKE) -> Tensor:
@@ -35,11 +35,13 @@ def of_a_pose(moved: Tensor, wanted: Tensor, usual: Tensor) -> Tensor:
     most were: elsewhere they are another individual's brows or hair.
     """
     usual = F.max_pool2d(blurred(usual.clamp(min=0), 5), (5, 9), 1, (2, 4))
-    expected = blurred(ramp(usual / (usual.amax() + 1e-9), *_USUAL), 3)
+    expected = blurred(ramp(usual / (usual.amax((2, 3), keepdim=True) + 1e-9), *_USUAL), 3)
     unlike = blurred(unlikeness(moved, wanted), 3)
     nearby = F.max_pool2d(unlike, _REACH, 1, [side // 2 for side in _REACH])
     seeds = expected * blurred(ramp(nearby, *_CONTRADICTED), 5)
-    return seeds * ramp(_change(moved, wanted), *_CHANGED)
+    hole = seeds * ramp(_change(moved, wanted), *_CHANGED)
+    # One so large is no expression, but a pose that training never saw, with a wrong layout.
+    return hole * (1 - ramp(hole.mean((2, 3), keepdim=True), *_TOO_LARGE))
 
 
 def of_a_trait(before: Tensor, moved: Tensor, wanted: Tensor) -> Tensor:

@@ -17,6 +17,13 @@ def whitening(rows: Tensor, count: int, strength: float) -> Tensor:
     return (axes / variances ** (strength / 2))[:, -count:].float()
 
 
+def main_components(rows: Tensor, size: int, most: int = 24) -> Tensor:
+    """Of centred rows, padded with zeros to `size`. The first has deviation 1."""
+    variances, axes = pca(rows)
+    codes = rows @ axes.flip(1)[:, : min(size, most)].float()
+    return F.pad(codes / (variances[-1].float().sqrt() + 1e-6), (0, size - codes.shape[1]))
+
+
 def leading_components(rows: Tensor, count: int) -> Tensor:
     """A projection from the Gram matrix, for rows of thousands of columns. The first component
     gets deviation 1, and weaker ones less than their share, since they are the less sure."""

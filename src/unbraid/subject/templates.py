@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.data.boxes import cell_centres
 from unbraid.nn.dinov2 import PATCH, WIDTH
 from unbraid.nn.layers import borders
 from unbraid.nn.linalg import group_means, k_means
 from unbraid.sizes import MOST_OBLONG
 from unbraid.storage import part, under
 from unbraid.subject.features import PatchFeatures, at_grid, grid_of
+from unbraid.subject.foreground import Foreground
 
 EXAMPLES = 128
 _COARSE_PATCHES, _FINE_PATCHES = 16, (100, 196)
@@ -78,9 +78,9 @@ def learn_templates(extract: PatchFeatures, images: Tensor, most_views: int = 4)
     images = at_grid(images, *grid_of(round(patches), aspect))
     fine = extract(images)
     # Features spread over a plain backdrop, but not over a cluttered one.
-    masks = foreground(fine) * (2 * F.avg_pool2d(_off_plain_backdrop(images), PATCH)[:, 0]).clamp(
-        max=1
-    )
+    masks = Foreground.fit(fine)(fine) * (
+        2 * F.avg_pool2d(_off_plain_backdrop(images), PATCH)[:, 0]
+    ).clamp(max=1)
     coarse = _among_clutter(extract, at_grid(images, *grid_of(_COARSE_PATCHES, aspect)))
     small_masks = F.adaptive_avg_pool2d(masks, (coarse.shape[1], coarse.shape[2]))
     return Templates(
@@ -99,19 +99,6 @@ def position_axes(extract: PatchFeatures) -> Tensor:
 
 def without(axes: Tensor, features: Tensor) -> Tensor:
     return features - features @ axes.T @ axes
-
-
-def foreground(features: Tensor) -> Tensor:
-    """Soft masks, by two-means over all patches, from the frames' middles and their corners."""
-    radius = torch.hypot(*cell_centres(*features.shape[1:3])).expand(features.shape[:3])
-    subject, backdrop = radius < 0.23, radius > 0.52
-    for _ in range(4):
-        inner, outer = (
-            features[some].sum(0) / some.sum().clamp(min=1) for some in (subject, backdrop)
-        )
-        side = (features - (inner + outer) / 2) @ (inner - outer) / (inner.dist(outer) ** 2 + 1e-9)
-        subject, backdrop = side > 0, side <= 0
-    return (10 * side).sigmoid()
 
 
 def _views(features: Tensor, masks: Tensor, most: int, position: Tensor) -> Views:

@@ -25,7 +25,10 @@ from unbraid.training.config import Request
 from unbraid.training.folder import RunFolder
 
 _WITHOUT = "This model will take every picture as it is framed, and not look for its subject"
-_NO_PARTS = "A detail stage learns without them too, and then follows an animal's head poorly."
+_NO_PARTS = (
+    "A detail stage learns without them too, and then follows an animal's head poorly; dismo "
+    "starts from outlines alone, and has no perceptual loss."
+)
 
 
 class Aligner:

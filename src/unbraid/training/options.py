@@ -77,7 +77,8 @@ def parent_options(parent: Model) -> Options:
     """What fine-tuning takes from the model that it starts from."""
     config = parent.config.model_dump(include={"method", "preset", "framing", "settings"})
     options = {key: value for key, value in flatten(config).items() if value is not None}
-    options.pop("settings.detail.parts", None)  # That depends on what this machine can download.
+    for key in ("detail.parts", "start"):  # These depend on what this machine can download.
+        options.pop(f"settings.{key}", None)
     return options
 
 
@@ -109,7 +110,7 @@ def resolve(
         request = _complete(options, checked=True)
     dataset = _trainable(data, dataset, request)
     settings = request.method_settings().for_labels(dataset.train.labels)
-    settings = settings.for_features(aligner.has_features)
+    settings = settings.for_features(aligner.has_features).for_images(dataset.train)
     chosen = {key: own[key] for key in own if key not in request.copied}
     usual = _preset_options(request.method, preset) | defaults
     settings.refuse_unused(method_part(chosen), method_part(usual))

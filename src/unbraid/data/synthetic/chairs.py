@@ -45,12 +45,10 @@ def write_chairs(
     elevations: Sequence[float] = (15, 30),
     first: int = 0,
     hard: bool = False,
-    steady: bool = False,
 ) -> None:
     """Write chair_000/az000_el15.png and so on. Angles are whole degrees, as in the names.
 
-    `hard` chairs share their colours, and each view is in a scene that its name also gives:
-    a random one or, with `steady`, always the same for one chair.
+    `hard` chairs share their colours, and each view is in a random scene that its name gives.
     """
     turns = [round(360 * step / azimuths) for step in range(azimuths)]
     try:
@@ -60,7 +58,7 @@ def write_chairs(
             for azimuth, elevation in itertools.product(turns, map(round, elevations)):
                 name = f"az{azimuth:03d}_el{elevation:02d}"
                 if hard:
-                    scene, image = _render_in_scene(identity, azimuth, elevation, size, steady)
+                    scene, image = _render_in_scene(identity, azimuth, elevation, size)
                     name += f"_scene{scene}"
                 else:
                     image = _render(identity, azimuth, elevation, size)
@@ -144,11 +142,11 @@ def _render(identity: int, azimuth: float, elevation: float, size: int) -> Image
 
 
 def _render_in_scene(
-    identity: int, azimuth: int, elevation: int, size: int, steady: bool
+    identity: int, azimuth: int, elevation: int, size: int
 ) -> tuple[int, Image.Image]:
     (boxes, colours), camera = _design(identity), _camera(azimuth, elevation)
     rng = np.random.default_rng([identity, azimuth, elevation % 360])
-    number = (identity if steady else int(rng.integers(1 << 30))) % len(scenes.SCENES)
+    number = int(rng.integers(1 << 30)) % len(scenes.SCENES)
     scene = scenes.SCENES[number]
     is_soft = (colours == colours[0]).all(axis=1, keepdims=True)
     shared = np.where(is_soft, *scenes.colours_of(identity)) * scene.tint

@@ -1,7 +1,6 @@
 """What makes the hard chairs hard: shared colours, and backdrops, light and noise that vary.
 
-The scene counts as part of the pose. Test on steady chairs: content, style and truth then share a
-scene, and it does not matter which code carries it.
+The scene counts as part of the pose, so a translation must take it from the content image.
 """
 
 import random

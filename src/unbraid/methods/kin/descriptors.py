@@ -1,14 +1,15 @@
 """Step 1 of docs/methods/kin.md: describing each image."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Generic, NamedTuple, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.nn.backbones import Features, layout
+from unbraid.methods.anatomy import Emphasis, Observer, Seen
+from unbraid.methods.stage import Batch
 from unbraid.nn.layers import borders
 
 _SIDE, _BORDER_SAMPLES, _BINS = 32, 8, 6
@@ -32,39 +33,43 @@ class Descriptors(NamedTuple, Generic[T]):
 _DIMENSIONS = Descriptors(192, outline=128, interior=128, layout=8, backdrop=8, asymmetry=16)
 
 
-class Describer(nn.Module):
-    """Without `features`, only colours and outlines count."""
+def describe(
+    batches: Iterable[Batch], observer: Observer | None, emphasis: Emphasis | None = None
+) -> Descriptors[Tensor]:
+    """Without an `observer`, only colours and outlines count. `emphasis` keeps what it finds.
 
-    def __init__(self, features: Features | None) -> None:
-        super().__init__()
-        self.features = features
+    All is on the CPU from here on, since not every device has the linear algebra.
+    """
 
-    def forward(self, images: Tensor) -> Descriptors[list[Tensor]]:
-        """Each descriptor as some N x D parts, which count equally."""
-        small = F.interpolate(images, _SIDE, mode="bilinear", antialias=True).contiguous()
-        border = borders(small).unflatten(2, (4 * _BORDER_SAMPLES, -1)).mean(3)
-        mask = foreground(small, border)
-        appearance, layouts = [histogram(small, mask)], [F.avg_pool2d(mask, 2).flatten(1)]
-        asymmetry = F.avg_pool2d(mask - mask.flip(3), 2).flatten(1)
-        if self.features is not None:
-            maps = self.features.maps(images)
-            appearance += [_pooled_over(level, mask) for level in maps[2:]]
-            layouts.append(layout(maps))
-            asymmetry = layouts[1] - self.features.layout(images.flip(3))
-        return Descriptors(
-            appearance=appearance,
-            outline=[mask.flatten(1)],
-            interior=[(mask * (small - 0.5)).flatten(1)],
-            layout=layouts,
-            backdrop=[border.flatten(1)],
-            asymmetry=[asymmetry],
-        )
+    def one(batch: Batch, seen: Seen | None = None) -> Descriptors[list[Tensor]]:
+        if emphasis is not None and seen is not None:
+            emphasis.keep(batch, seen.masks)
+        return described(batch.images.cpu(), seen)
+
+    return reduced(starmap(one, observer(batches)) if observer else map(one, batches))
+
+
+def described(images: Tensor, seen: Seen | None = None) -> Descriptors[list[Tensor]]:
+    """Each descriptor as some N x D parts, which count equally."""
+    small = F.interpolate(images, _SIDE, mode="bilinear", antialias=True).contiguous()
+    border = borders(small).unflatten(2, (4 * _BORDER_SAMPLES, -1)).mean(3)
+    mask = off_border(small, border)
+    if seen is not None:  # The patches say where the subject is, and colours where it ends.
+        mask = mask * F.interpolate(seen.masks, _SIDE, mode="bilinear")
+    layouts = [F.avg_pool2d(mask, 2), *([seen.parts] if seen else [])]
+    return Descriptors(
+        appearance=[histogram(small, mask), *([seen.looks] if seen else [])],
+        outline=[(seen.parts if seen else mask).flatten(1)],
+        interior=[(mask * (small - 0.5)).flatten(1)],
+        layout=[maps.flatten(1) for maps in layouts],
+        backdrop=[border.flatten(1)],
+        asymmetry=[(maps - maps.flip(3)).flatten(1) for maps in layouts],
+    )
 
 
 def reduced(batches: Iterable[Descriptors[list[Tensor]]]) -> Descriptors[Tensor]:
-    """Each descriptor's principal components, fitted to the first batches. All from here on is on
-    the CPU, since not every device has the linear algebra."""
-    rest = ([[part.cpu() for part in parts] for parts in batch] for batch in batches)
+    """Each descriptor's principal components, fitted to the first batches."""
+    rest = iter(batches)
     first = list(islice(rest, _FITTED_BATCHES))
     reducers = [
         _reducer(_concatenated([batch[place] for batch in first]), size)
@@ -93,7 +98,7 @@ def _reducer(parts: list[Tensor], size: int) -> Callable[[list[Tensor]], Tensor]
     return lambda parts: joined(parts) @ axes
 
 
-def foreground(images: Tensor, border: Tensor) -> Tensor:
+def off_border(images: Tensor, border: Tensor) -> Tensor:
     """From 0 for a pixel that has one of the N x 3 x K `border` colours, to 1."""
     distance = torch.cdist(images.flatten(2).mT, border.mT).amin(2).view_as(images[:, :1])
     return ((distance - _SAME_COLOUR) / (_OTHER_COLOUR - _SAME_COLOUR)).clamp(0, 1)
@@ -108,8 +113,3 @@ def histogram(images: Tensor, mask: Tensor) -> Tensor:
     pairs = (red[..., None] * green[:, :, None]).flatten(2)
     counts = (pairs.mT @ (blue * mask.flatten(1)[..., None])).flatten(1)
     return F.normalize(counts, p=1).sqrt()
-
-
-def _pooled_over(maps: Tensor, mask: Tensor) -> Tensor:
-    weights = F.interpolate(mask, maps.shape[2:], mode="bilinear", antialias=True) + 1e-3
-    return F.normalize((maps * weights).sum((2, 3)).sqrt())

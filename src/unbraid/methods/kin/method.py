@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,9 +16,10 @@ from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods.adversary import AdversarialSettings
+from unbraid.methods.anatomy import Emphasis, Observer
 from unbraid.methods.base import register
-from unbraid.methods.kin.descriptors import Describer, reduced
-from unbraid.methods.kin.search import KinshipSettings, find_kin
+from unbraid.methods.kin.descriptors import describe
+from unbraid.methods.kin.search import KinshipSettings, find_kin, first_poses
 from unbraid.methods.latent import (
     CodesSettings,
     LatentMethod,
@@ -25,13 +27,22 @@ from unbraid.methods.latent import (
     SynthesisSettings,
     code_distance,
 )
-from unbraid.methods.presets import BASE, LORD_NETWORKS, PAPER, ROW_RATE, TINY, layered
+from unbraid.methods.presets import (
+    BASE,
+    LORD_NETWORKS,
+    NARROW_ENCODER,
+    NARROW_GENERATOR,
+    PAPER,
+    ROW_RATE,
+    TINY,
+    layered,
+)
 from unbraid.methods.stage import Batch, Losses, Stage, StageSettings, Update, batches_of
-from unbraid.nn.backbones import RESNET, Features
-from unbraid.nn.encoders import build_encoders
-from unbraid.nn.generators import StyledByRest
+from unbraid.nn.encoders import EncoderSettings, build_encoders
+from unbraid.nn.generators import GeneratorSettings, StyledByRest
 from unbraid.nn.layers import borders, he, perceptron
 from unbraid.nn.linalg import leading_components
+from unbraid.nn.pretrained import DINOV2
 from unbraid.nn.rows import exchanged, some, uniform
 from unbraid.nn.tables import CodeTable
 from unbraid.settings import Share, Weight, Width, when
@@ -54,20 +65,34 @@ class KinSettings(LatentSettings):
     """Learning rate of the free codes that kin pool. 0 leaves them out."""
     own: Share = 0.0
     """The share of images that are drawn in their own style. Runs of release 0.2.0 have 0.4."""
-    backdrop: bool = True
-    """Let an image's style follow the mean colour of its own border."""
+    backdrop: bool = False
+    """Give the style the mean colour of an image's border, so that backdrops follow the style."""
+    clutter: Share = 0.1
+    """How much a busy backdrop counts in the loss, against the subject."""
     swaps: Share = 0.5
     """The encoders also learn from generated swaps, this many for each real image."""
     turns: int = Field(default=2, ge=0, le=16)
     """Dimensions of the content code that are drawn towards what changes sign in a mirror."""
+    content_start: Weight = 3.0
+    """The others start from how an image's layout differs from its kin's, with this deviation."""
+    other_view: bool = True
+    """In synthesis, read the style from one of the image's kin, as a translation would."""
     kin: KinshipSettings = KinshipSettings()
-    codes: CodesSettings = CodesSettings(visits=12, muon=4)
-    encoders: StageSettings = StageSettings(share=0.3, muon=4)
+    generator: GeneratorSettings = NARROW_GENERATOR
+    encoder: EncoderSettings = NARROW_ENCODER
+    codes: CodesSettings = CodesSettings(visits=24, muon=4)
+    encoders: StageSettings = StageSettings(share=0.2, muon=4)
     synthesis: SynthesisSettings = SynthesisSettings(
-        share=0.25, batch_size=16, rate=6e-4, momentum=0, average=0.99, code_weight=0.1
+        share=0.7,
+        batch_size=24,
+        rate=1e-3,
+        encoder_rate=1e-3,
+        code_weight=0.1,
+        muon=4,
+        average=0.99,
     )
     adversarial: AdversarialSettings = AdversarialSettings(
-        weight=0.01, judges="reconstructions", content=1e-3, matching=0.35
+        weight="auto", judges="reconstructions", content=1e-3, matching=0.35
     )
 
     def code_sizes(self) -> dict[str, int]:
@@ -77,7 +102,7 @@ class KinSettings(LatentSettings):
         return {"content": (self.content_noise, self.content_penalty)}
 
     def pretrained(self) -> list[str]:
-        return super().pretrained() + ([RESNET.weights] if self.kin.pretrained else [])
+        return super().pretrained() + ([DINOV2] if self.kin.pretrained else [])
 
     def for_labels(self, labels: NDArray[np.int64] | None) -> "KinSettings":
         if self.kin.pretrained or not self.adversarial.pretrained():
@@ -88,29 +113,35 @@ class KinSettings(LatentSettings):
     def unused(self) -> dict[str, str]:
         dropped = self.adversarial.kind == "projected" and not self.kin.pretrained
         reason = "a projected discriminator needs kin.pretrained (a stylegan2 one does not)"
-        return when(dropped, reason, "adversarial") | super().unused()
+        return (
+            when(dropped, reason, "adversarial")
+            | when(not self.kin.pretrained, "kin.pretrained is false", "clutter")
+            | when(self.backdrop, "backdrop is true", "other_view")
+            | super().unused()
+        )
 
 
 _TINY = KinSettings(
     style_size=16,
     kin=KinshipSettings(pretrained=False, count=3),
-    synthesis=SynthesisSettings(share=0.15, average=0),
+    synthesis=SynthesisSettings(share=0.15, average=0, muon=0),
     adversarial=AdversarialSettings(weight=0),
 )
-_BASE = KinSettings(style_size=256, synthesis=SynthesisSettings(batch_size=32))
+_BASE = KinSettings(
+    style_size=256, synthesis=SynthesisSettings(batch_size=32, rate=6e-4, encoder_rate=3e-4, muon=0)
+)
 _PAPER = KinSettings(  # LORD's recipe.
     style_size=256,
     content_penalty=1e-4,
     content_rate=3e-3 * ROW_RATE,
     encoders=StageSettings(share=0),
-    synthesis=SynthesisSettings(share=1, average=0),
+    synthesis=SynthesisSettings(share=1, average=0, muon=0),
     adversarial=AdversarialSettings(weight=0),
 )
 
 
 class BackdropStyle(nn.Module):
-    """A style for the mean colour of an image's border. The generator's last AdaIN fixes a
-    picture's mean colour, so content could not carry it."""
+    """A style for the mean colour of an image's border."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -143,8 +174,10 @@ class Kin(LatentMethod[KinSettings]):
     def prepare(self, data: ImageSet) -> None:
         settings, kin, images = self.settings, self.settings.kin, len(data)
         size, anchored = settings.style_size, min(settings.turns, settings.content_size)
-        self.describer = Describer(Features(RESNET, kin.view_size) if kin.pretrained else None)
+        self.observer = Observer(kin.view_size) if kin.pretrained else None
         super().prepare(data)
+        if kin.pretrained and settings.clutter < 1:
+            self.emphasis = Emphasis(images, settings.clutter)
         self.content_table = CodeTable(images, settings.content_size)  # c_i
         self.styler = nn.Sequential(*perceptron(kin.traits, 256), nn.Linear(256, size))  # S
         self.style_table = CodeTable(images, size) if settings.style_rate else None  # u_k
@@ -159,9 +192,10 @@ class Kin(LatentMethod[KinSettings]):
 
     @torch.no_grad()
     def _find_kin(self, warm: bool, rows: NDArray[np.int64]) -> None:
-        rows, device = np.random.default_rng(0).permutation(rows), self.kin.device
-        descriptors = reduced(self.describer(b.images) for b in batches_of(self.data, rows, device))
-        traits, kin = find_kin(self.settings.kin, descriptors)
+        settings, device = self.settings, self.kin.device
+        rows = np.random.default_rng(0).permutation(rows)
+        descriptors = describe(batches_of(self.data, rows, device), self.observer, self.emphasis)
+        traits, kin = find_kin(settings.kin, descriptors)
         self.traits[rows] = traits.to(device) * math.sqrt(traits.shape[1])
         self.kin[rows] = torch.tensor(rows)[kin].to(device)
         for parameter in self.styler[-1].parameters():
@@ -179,7 +213,15 @@ class Kin(LatentMethod[KinSettings]):
             yaw = yaw - yaw[kin].mean(1)  # What kin share is no pose.
             yaw = _ANCHOR_SPREAD * yaw @ leading_components(yaw[:_ANCHORS_FITTED], anchored)
             self.anchors[rows] = yaw.to(device)
+            poses = first_poses(descriptors, kin, settings.content_size - anchored)
+            self.content_table.codes[rows, anchored:] += settings.content_start * poses.to(device)
         self.content_table.codes[rows, :anchored] = self.anchors[rows]
+
+    def _one_of_kin(
+        self, rows: NDArray[np.int64], random: np.random.Generator
+    ) -> NDArray[np.int64]:
+        places = random.integers(self.kin.shape[1], size=len(rows))
+        return self.kin[rows, places].cpu().numpy()[None]
 
     def _backdrop_style(self, batch: Batch) -> Tensor | float:
         return 0.0 if self.backdrop is None else self.backdrop(batch.images)
@@ -205,7 +247,9 @@ class Kin(LatentMethod[KinSettings]):
         donors = torch.where(whether < settings.own, batch.indices, self.kin[batch.indices, place])
         codes, anchors = self._codes(batch, donors), self.anchors[batch.indices]
         offset = codes.content - F.pad(anchors, (0, settings.content_size - anchors.shape[1]))
-        losses = self.reconstruction(self.generator(self.noisy(codes)), batch.images)
+        losses = self.reconstruction(
+            self.generator(self.noisy(codes)), batch.images, self.weights(batch)
+        )
         return losses | {"bottleneck": settings.content_penalty * squared_norm(offset)}
 
     @torch.no_grad()
@@ -225,7 +269,7 @@ class Kin(LatentMethod[KinSettings]):
 
     def synthesis_loss(self, batch: Batch) -> Losses:
         step = self.synthesise(batch, self.encoders, self.noisy)
-        losses = self.reconstruction(step.reconstructions, step.originals)
+        losses = self.reconstruction(step.reconstructions, step.originals, step.weights)
         distance = self.settings.synthesis.code_weight * code_distance(step.encoded, step.learned)
         return losses | {"encoders": distance} | step.adversarial
 
@@ -238,9 +282,12 @@ class Kin(LatentMethod[KinSettings]):
         if self.backdrop is not None:
             rates[self.backdrop] = settings.codes.rate
         update = Update(self.latent_loss, settings.codes.optimiser(rates))
+        synthesis = self.synthesis_stage(epoch, self.synthesis_loss, self.encoders)
+        if settings.other_view and not settings.backdrop:
+            synthesis = replace(synthesis, companions=self._one_of_kin)
         return [
             self.codes_stage(epoch, [update], self.swaps_loss, partial(self._find_kin, warm)),
             self.encoders_stage(epoch, self.swaps_loss),
-            self.synthesis_stage(epoch, self.synthesis_loss, self.encoders),
+            synthesis,
             *self.detail_stages(steps),
         ]

@@ -12,7 +12,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from unbraid.methods.kin.descriptors import Descriptors
-from unbraid.nn.linalg import centre_groups, discriminant_axes, k_means, ridge, whitening
+from unbraid.nn.linalg import (
+    centre_groups,
+    discriminant_axes,
+    k_means,
+    main_components,
+    ridge,
+    whitening,
+)
 from unbraid.settings import Settings, Width, when
 
 _MOST_PAIRED = 4096  # Images that the measures are learned on.
@@ -23,9 +30,9 @@ _IMAGES_A_GROUP = 8  # With few images, there are fewer groups and cells.
 
 class KinshipSettings(Settings):
     pretrained: bool = True
-    """Describe images by ResNet-18's features too, not only by colours and outlines. With false
+    """Describe images by DINOv2's features too, not only by colours and outlines. With false
     there is no projected discriminator either, so nothing is downloaded."""
-    view_size: int = Field(default=64, ge=32, le=512)
+    view_size: int = Field(default=112, ge=32, le=512)
     """The side at which that network sees them."""
     count: int = Field(default=8, ge=1, le=256)
     """Kin for each image."""
@@ -86,6 +93,12 @@ def find_kin(settings: KinshipSettings, images: Descriptors[Tensor]) -> Kinship:
     traits = Parts(objects.appearance @ measures.appearance, shapes).traits()
     kin = choose_kin(traits, images.layout, settings.same_pose, settings.count)
     return Kinship(F.pad(traits, (0, settings.traits - traits.shape[1])), kin)
+
+
+def first_poses(images: Descriptors[Tensor], kin: Tensor, size: int) -> Tensor:
+    """The main ways in which images differ from their kin. The first has deviation 1."""
+    rows = torch.cat([images.layout, images.asymmetry, images.backdrop / 2], dim=1)
+    return main_components(rows - rows[kin].mean(1), size)
 
 
 def without_backdrop(images: Descriptors[Tensor]) -> Parts:
