@@ -1,4 +1,4 @@
-"""Train and score the models of docs/results.md, and print its tables.
+"""Train and score the models of docs/results.md, and print a page of docs/results/.
 
     python benchmarks/results.py DATA [headline | papers | STUDY[/RUN,RUN...]]...
 
@@ -9,11 +9,12 @@ interrupted command goes on where it stopped. Run nothing else meanwhile: budget
 import argparse
 import json
 import shlex
-import tarfile
+import shutil
 from pathlib import Path
 
 from measuring import CODES_ALONE, WITH_DETAIL, processor, unbraid
-from studies import CATS, CHAIRS, GROUPS, HARD_CHAIRS, STUDIES, Study
+from sets import MADE
+from studies import GROUPS, STUDIES, Study
 
 
 def train(study: Study, name: str, work: Path, options: argparse.Namespace) -> None:
@@ -21,7 +22,7 @@ def train(study: Study, name: str, work: Path, options: argparse.Namespace) -> N
     if cost.exists():
         return
     resumed, words = run.exists(), f"{study.options} {study.runs[name]}".split()
-    if "--method" not in words or words[words.index("--method") + 1] in WITH_DETAIL:
+    if study.codes_alone and words[words.index("--method") + 1] in WITH_DETAIL:
         words += CODES_ALONE
     words += shlex.split(options.train)
     if "--steps" not in words:
@@ -47,7 +48,7 @@ def table(study: Study, names: list[str], work: Path, options: argparse.Namespac
     rows.append(["---"] * len(rows[0]))
     for name, scores in zip(names, found, strict=True):
         cost = json.loads((work / f"{name}.cost.json").read_text())
-        steps = json.loads((work / name / "config.json").read_text())["steps"]
+        steps = json.loads((work / name / "model" / "config.json").read_text())["steps"]
         seconds = f"{cost['seconds']:.0f}" if cost["seconds"] else "resumed"
         cells = [cell(scores.get(metric)) for metric in shown]
         rows.append([name, *cells, f"{steps:,}", seconds, f"{cost['memory']:.1f}"])
@@ -71,20 +72,12 @@ def floors(name: str, every: dict[str, dict]) -> str:
 
 
 def data_of(study: Study, options: argparse.Namespace) -> Path:
-    if study.data not in (CHAIRS, HARD_CHAIRS, CATS):
+    if study.data not in MADE:
         return options.data / study.data
     made, partial = options.work / "data" / study.data, options.work / "data" / "partial"
     if not made.exists():
-        if study.data == CATS:
-            with tarfile.open(options.data / "afhq.tar") as archive:
-                cats = [member for member in archive if "/train/cat/" in member.name]
-                archive.extractall(partial, cats, filter="data")
-        else:
-            from unbraid.data.synthetic.chairs import write_chairs
-
-            hard = study.data == HARD_CHAIRS
-            write_chairs(partial / "train", 163, azimuths=12, hard=hard)
-            write_chairs(partial / "test", 30, azimuths=12, first=163, hard=hard, steady=True)
+        shutil.rmtree(partial, ignore_errors=True)
+        MADE[study.data](options.data, partial)
         partial.rename(made)
     return made
 
@@ -100,7 +93,9 @@ def main() -> None:
     parser.add_argument("--samples", type=int, help="Images for each metric, likewise.")
     parser.add_argument("--no-scores", action="store_true", help="Only train.")
     options = parser.parse_args()
-    print(processor())
+    command = shlex.join(["python", "benchmarks/results.py", "DATA", *options.chosen])
+    print(f"# Tables\n\nMade by `{command}` on an {processor()}.")
+    print("[Results](../results.md) says how to read them.")
     for chosen in (one for word in options.chosen for one in GROUPS.get(word, [word])):
         title, _, only = chosen.partition("/")
         study, work = STUDIES[title], options.work / title
@@ -109,7 +104,8 @@ def main() -> None:
         for name in names:
             train(study, name, work, options)
         if not options.no_scores:
-            print(f"\n## {title}\n\n{table(study, names, work, options)}", flush=True)
+            about = f"{study.about} `--minutes {options.minutes or study.minutes:g}`."
+            print(f"\n## {title}\n\n{about}\n\n{table(study, names, work, options)}", flush=True)
 
 
 if __name__ == "__main__":

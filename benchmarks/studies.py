@@ -3,17 +3,18 @@
 import json
 from typing import NamedTuple
 
-CHAIRS, HARD_CHAIRS, CATS = "chairs", "hard-chairs", "cats"
-
 
 class Study(NamedTuple):
     data: str
-    """An archive in DATA, or a set that results.py makes."""
+    """An archive in DATA, or a set of sets.py."""
     minutes: float
     options: str
     runs: dict[str, str]
     metrics: str
+    about: str = ""
     samples: int = 256
+    codes_alone: bool = False
+    """Train no detail stage, which the rivals lack."""
 
 
 def methods(*names: str) -> dict[str, str]:
@@ -41,42 +42,85 @@ TRANSFER, TRANSLATION = "reconstruction_l1,transfer,probes", "reconstruction_l1,
 THREE = methods("kin", "dismo", "lord")
 
 HEADLINE = {
-    "cars": Study("cars3d.tar", 15, UNSEEN, methods("kin", "lord"), TRANSFER),
-    "chairs": Study(CHAIRS, 15, "", THREE, TRANSFER),
-    "hard": Study(HARD_CHAIRS, 15, "", THREE, TRANSFER),
-    "people": Study("celeba.tar", 4, UNSEEN, methods("overlord", "lord"), "transfer,faces"),
-    "strangers": Study("celeba.tar", 15, UNSEEN, methods("kin", "dismo"), "faces"),
-    "cats": Study(CATS, 15, "--holdout 0.1", methods("kin", "dismo"), "swaps,fid"),
-    "shoes": Study("edges2shoes.tar", 15, "", methods("kin", "dismo"), "target_accuracy"),
+    "cars": Study(
+        "cars3d.tar",
+        5,
+        UNSEEN,
+        THREE,
+        TRANSFER,
+        "Cars3D (Reed et al., 2015): 163 cars to train on and 20 unseen, in 96 views each.",
+    ),
+    "chairs": Study(
+        "chairs",
+        5,
+        "",
+        methods("dismo"),
+        TRANSFER,
+        "The demo's chairs: 163 to train on and 30 unseen, in 24 views each.",
+    ),
+    "hard": Study(
+        "hard-chairs",
+        5,
+        "",
+        methods("kin", "lord"),
+        TRANSFER,
+        "The same chairs in eight shared colourings. Each view is in one of six scenes, whose "
+        "backdrop and light a translation must take from its content image.",
+    ),
+    "clutter": Study(
+        "cluttered-cars",
+        5,
+        "--poses {}.png",
+        methods("kin", "lord"),
+        "probes",
+        "Cars3D's cars on pieces of photographs. `benchmarks/clutter.py` scores their transfer.",
+    ),
+    "cats": Study(
+        "cats",
+        5,
+        "--holdout 0.1",
+        methods("dismo"),
+        "swaps,mirror,fid,same_object",
+        "AFHQ's cats (Choi et al., 2020), each seen once: 1,800 to train on and 200 unseen.",
+    ),
+    "shoes": Study(
+        "edges2shoes.tar",
+        5,
+        "",
+        methods("dismo"),
+        "target_accuracy",
+        "edges2shoes (Isola et al., 2017): both halves of 1,000 pairs, and 200 unseen pairs.",
+    ),
     "animals": Study(
         "animal_faces.tar",
         10,
         ANIMALS,
-        # Without synthesis, as many steps of `codes` as the full run had.
-        methods("overlord")
-        | {"no-synthesis": "--method overlord --steps 3066 --set synthesis.share=0"},
-        "swaps,mirror,probes,translation",
+        methods("overlord"),
+        "fid,target_accuracy,source_leakage",
+        "Animal faces (Si and Zhu, 2012): the 13 species that face the camera, with 1,144 images "
+        "to train on and 287 held out.",
     ),
-    "designs": Study(
-        "animal_faces.tar",
-        0,
-        f"{ANIMALS} --size 32 --steps 1200",
-        varied(
-            "overlord",
-            {
-                "default": "",
-                "conv-discriminator": "adversarial.kind=stylegan2 adversarial.rate=4e-3",
-            },
-        ),
-        "reconstruction_l1,fid,target_accuracy",
-        samples=104,
+    "people": Study(
+        "celeba.tar",
+        10,
+        UNSEEN,
+        methods("kin", "lord", "overlord"),
+        "transfer,faces",
+        "CelebA (Liu et al., 2015): 160 people to train on and 20 unseen, with 30 photos each.",
     ),
     "male": Study(
-        "celeba.tar", 4, MALE, methods("overlord"), "target_accuracy,source_leakage,faces"
+        "celeba.tar",
+        30,
+        f"{MALE} --size 128",
+        methods("overlord"),
+        "translation",
+        "The same people by the attribute `Male`, at 128 px.",
     ),
 }
 
-_PLAIN = "content_capacity.weight=0 style_capacity.weight=0"
+_PLAIN = (  # The paper's module and priors alone.
+    "content_capacity.weight=0 style_capacity.weight=0 content_noise=0 style_noise=0 start=random"
+)
 _SMALL, _MINUTES = "--size 32", 1.25
 PAPERS = {
     "dismo-cars": Study(
@@ -141,5 +185,5 @@ PAPERS = {
         "reconstruction_l1,target_accuracy,fid",
     ),
 }
-STUDIES = HEADLINE | PAPERS
+STUDIES = HEADLINE | {name: study._replace(codes_alone=True) for name, study in PAPERS.items()}
 GROUPS = {"headline": list(HEADLINE), "papers": list(PAPERS)}

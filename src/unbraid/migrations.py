@@ -41,7 +41,7 @@ _IN_ANY_METHOD_3: dict[str, dict[str, Any]] = {
     "loss": {"fourth_tap": "relu4_2"},
     "generator": {"slope": 0.2, "content_light": False},
     "encoder": {"slope": 0.2},
-    "adversarial": {"betas": [0.0, 0.99]},
+    "adversarial": {"betas": [0.0, 0.99], "pixels": False},
 }
 _FOLDED_IN_2 = ("method.adversary.network.backbone.", "method.reconstruction.features.")
 
@@ -60,7 +60,10 @@ def current_config(document: dict[str, Any]) -> dict[str, Any]:
     if method in ("fader", "funit", "stargan2"):  # Their generators take maps, and no slope.
         groups.discard("generator")
     added = added | flatten({group: _IN_ANY_METHOD_3[group] for group in groups})
-    document = document | {"settings": nest(added | flatten(document["settings"]))}
+    settings = added | flatten(document["settings"])
+    if method in _LATENT and settings.get("generator.kind") == "adain":
+        settings["generator.second_convolution"] = False  # That generator did not read it.
+    document = document | {"settings": nest(settings)}
     for group, values in _GROUPS_3.items():
         if isinstance(document.get(group), dict):
             document[group] = values | document[group]

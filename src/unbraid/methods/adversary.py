@@ -37,6 +37,8 @@ class AdversarialSettings(Settings):
     """stylegan2: channels at 4, 8, 16... pixels. projected: the first is the heads' width."""
     depth: int = Field(default=3, ge=1, le=4)
     """projected: how many of ResNet-18's stages it sees."""
+    pixels: bool = True
+    """projected: it also sees the pixels' own grain."""
     judges: Literal["reconstructions", "translations", "both"] = "both"
     """The generated images that it sees. The paper's Eq. 7 has reconstructions."""
     conditional: bool = True
@@ -70,7 +72,13 @@ class AdversarialSettings(Settings):
 
     def unused(self) -> dict[str, str]:
         return (
-            when(self.kind != "projected", "adversarial.kind is not projected", "depth", "content")
+            when(
+                self.kind != "projected",
+                "adversarial.kind is not projected",
+                "depth",
+                "pixels",
+                "content",
+            )
             | when(not self.r1, "adversarial.r1 is 0", "r1_every")
             | when(
                 not self.weight, "adversarial.weight is, or comes to, 0", *self.all_but("weight")
@@ -105,6 +113,7 @@ class Adversary(nn.Module):
                 settings.widths[0],
                 label_size,
                 sizes["content"] if settings.content else 0,
+                settings.pixels,
             )
         else:
             self.network = StyleGANDiscriminator(data.size, settings.widths, label_size)

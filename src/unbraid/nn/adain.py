@@ -66,7 +66,9 @@ class AdaINGenerator(nn.Module):
         self.styles = nn.ModuleList(AdaIN(style_size, width) for width in widths[1:] if style_size)
         self.head = UpsamplingHead(widths[-1]) if not full_resolution else _wide_head(widths[-1])
         self.seconds = nn.ModuleList(
-            he(nn.Conv2d(width, width, 3, padding=1)) for width in widths[1:-1] if second_convolution
+            he(nn.Conv2d(width, width, 3, padding=1))
+            for width in widths[1:-1]
+            if second_convolution
         )
         # The last AdaIN fixes a picture's mean colour, so a backdrop or light must enter there.
         self.light = None

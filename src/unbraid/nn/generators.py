@@ -51,7 +51,7 @@ class GeneratorSettings(Settings):
                 self.hidden,
                 self.full_resolution,
                 self.content_light,
- self.second_convolution,
+                self.second_convolution,
             )
             return with_slope(network, self.slope)
         return StyleGANGenerator(

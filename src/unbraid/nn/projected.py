@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unbraid.nn.layers import SLOPE, per_channel
+from unbraid.nn.layers import SLOPE, channels_last, per_channel
 from unbraid.nn.resnet import ResNet18
 from unbraid.nn.stylegan import Equalised
 
@@ -52,20 +52,40 @@ class PatchHead(nn.Module):
         return scores.float().flatten(1)
 
 
+def _grain(images: Tensor) -> Tensor:
+    """Each block of 4 x 4 pixels, less its mean. The backbone's pooling hides a checkered grain."""
+    height, width = images.shape[2:]
+    grey = F.pad(images.mean(1, keepdim=True), (0, -width % 4, 0, -height % 4), value=0.5)
+    blocks = F.pixel_unshuffle(grey, 4)
+    return 10 * (blocks - blocks.mean(1, keepdim=True))
+
+
 class ProjectedDiscriminator(nn.Module):
     """One small head for each stage of a frozen `backbone`. `examples` are some real images."""
 
     def __init__(
-        self, backbone: ResNet18, examples: Tensor, width: int, label_size: int, content_size: int
+        self,
+        backbone: ResNet18,
+        examples: Tensor,
+        width: int,
+        label_size: int,
+        content_size: int,
+        pixels: bool = False,
     ) -> None:
         super().__init__()
-        self.backbone = backbone.folded()
-        levels = self.backbone(examples)[1:]
+        self.backbone, self.pixels = backbone.folded(), pixels
+        levels = self._levels(examples)
         self.heads = nn.ModuleList(PatchHead(x, width, label_size, content_size) for x in levels)
         self.reader = None
         if content_size:
             self.reader = Equalised(content_size, levels[-1][0].numel(), gain=0.7)
             nn.init.zeros_(self.reader.weight)
+
+    def _levels(self, images: Tensor) -> list[Tensor]:
+        first, *rest = self.backbone(images)[1:]
+        if self.pixels:
+            first = channels_last(torch.cat([first, _grain(images).to(first.dtype)], dim=1))
+        return [first, *rest]
 
     def read(self, view: list[Tensor]) -> Tensor:
         """Its guess at the content code."""
@@ -74,7 +94,7 @@ class ProjectedDiscriminator(nn.Module):
 
     def view(self, images: Tensor) -> list[Tensor]:
         """What the trained layers take as input."""
-        levels = zip(self.heads, self.backbone(images)[1:], strict=True)
+        levels = zip(self.heads, self._levels(images), strict=True)
         return [head.standardise(maps) for head, maps in levels]  # type: ignore[operator]
 
     def forward(self, view: list[Tensor], label: Tensor | None, content: Tensor) -> list[Tensor]:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from unbraid.data.splits import classes_are_fine
+from unbraid.losses.reconstruction import ReconstructionSettings
 from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.detail import DetailSettings
 from unbraid.methods.latent import CodesSettings, LatentSettings, SynthesisSettings
@@ -56,20 +57,24 @@ class OverlordSettings(LatentSettings):
     pretrained_content_encoder: bool | Literal["auto"] = "auto"
     """Read content, and with it the class, from those features. Anchors need it. `auto` does
     unless `pretrained_label_encoder` is set to false."""
-    generator: GeneratorSettings = GeneratorSettings(widths=(128, 128, 64, 32), content_input=True)
+    generator: GeneratorSettings = GeneratorSettings(
+        widths=(128, 128, 64, 32), second_convolution=True, content_input=True
+    )
     encoder: EncoderSettings = EncoderSettings(widths=(16, 32, 64, 96), view_size=64)
-    codes: CodesSettings = CodesSettings(batch_size=16, visits=10, encoders_every=64)
+    loss: ReconstructionSettings = ReconstructionSettings(edges=0)
+    codes: CodesSettings = CodesSettings(batch_size=16, visits=10, encoders_every=64, muon=4)
     encoders: StageSettings = StageSettings(share=0.3)
     synthesis: SynthesisSettings = SynthesisSettings(
         share=2,
         batch_size=16,
-        rate=1e-3,
-        momentum=0,
+        rate=2e-3,
+        momentum=0.5,
+        muon=6,
         final_share=0.2,
         average=0.99,
         code_weight=1,
     )
-    adversarial: AdversarialSettings = AdversarialSettings(weight=0.12)
+    adversarial: AdversarialSettings = AdversarialSettings(weight=0.5, rate=2e-2)
     detail: DetailSettings = DetailSettings(share=2)
 
     @model_validator(mode="after")
@@ -159,6 +164,12 @@ class OverlordSettings(LatentSettings):
         return unused | when(not of_its_kind, "each encoder is shallow or pretrained", "kind")
 
 
+_CAUTIOUS = OverlordSettings(  # Without what makes `small` quick, which is unmeasured elsewhere.
+    generator=GeneratorSettings(second_convolution=False),
+    loss=ReconstructionSettings(edges=3),
+    synthesis=SynthesisSettings(rate=1e-3, momentum=0, muon=0),
+    adversarial=AdversarialSettings(weight=0.12, rate=1e-2),
+)
 _TINY = OverlordSettings(
     label_size=16,
     style_size=8,
@@ -210,4 +221,6 @@ _PAPER = OverlordSettings(
         final_share=1,
     ),
 )
-PRESETS = layered(tiny=[TINY, _TINY], base=[BASE, _BASE], paper=[PAPER, _PAPER])
+PRESETS = layered(
+    tiny=[_CAUTIOUS, TINY, _TINY], base=[_CAUTIOUS, BASE, _BASE], paper=[_CAUTIOUS, PAPER, _PAPER]
+)
