@@ -13,12 +13,11 @@ from unbraid.data.framing import Framing
 from unbraid.data.imageset import to_float
 from unbraid.data.synthetic.chairs import render_chairs, write_chairs
 from unbraid.methods.adversary import AdversarialSettings
-from unbraid.methods.anatomy import Emphasis, Observer
 from unbraid.methods.first_codes import first_codes
-from unbraid.methods.kin import Kin, KinSettings
-from unbraid.methods.kin.descriptors import Descriptors, described, histogram, reduced
-from unbraid.methods.kin.method import BackdropStyle
-from unbraid.methods.kin.search import KinshipSettings, find_kin, match, pose_embedding
+from unbraid.methods.kin import BackdropStyle, Kin, KinSettings
+from unbraid.methods.kinship.anatomy import Emphasis, Observer
+from unbraid.methods.kinship.descriptors import Descriptors, described, histogram, reduced
+from unbraid.methods.kinship.search import KinshipSettings, find_kin, match, pose_embedding
 from unbraid.methods.stage import Batch, batches_of
 from unbraid.storage import read_tensors
 

@@ -1,4 +1,4 @@
-"""A short seeded run of each main method, against what release 0.3.0 made of it.
+"""A short seeded run of each main method, against a recording.
 
 A change that is meant to alter training records the file anew; any other must pass as it is.
 """

@@ -75,15 +75,11 @@ def test_rotation_stays_within_its_angle():
 
 
 @pytest.mark.parametrize("lit", [False, True])
-def test_content_can_change_a_pictures_mean_colour_only_through_the_light(lit):
+def test_content_changes_the_last_layers_means_only_through_the_light(lit):
     torch.manual_seed(0)
-    generator = GeneratorSettings(widths=(8,), content_light=lit).build(64, 4, 4)
-    optimiser, content = torch.optim.Adam(generator.parameters(), 1e-2), torch.eye(4)[:2]
-    for _ in range(25):
-        means = generator(content, torch.ones(2, 4))[..., 4:-4, 4:-4].mean((1, 2, 3))
-        optimiser.zero_grad()
-        (
-            generator(content, torch.ones(2, 4)) - content[:, :1, None, None]
-        ).square().mean().backward()
-        optimiser.step()
-    assert (means[0] - means[1] > 0.6) == lit
+    generator, seen = GeneratorSettings(widths=(8,), content_light=lit).build(16, 4, 4), []
+    for weight in generator.parameters():
+        weight.data.normal_(0, 0.3)
+    generator.head.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    generator(torch.eye(4)[:2], torch.ones(2, 4))
+    assert torch.allclose(*seen[0].mean((2, 3)), atol=1e-4) != lit

@@ -12,7 +12,7 @@ from runs import train, weights
 
 import unbraid
 from unbraid import UnbraidError, console
-from unbraid.methods.kin.method import Kin
+from unbraid.methods.kin import Kin
 from unbraid.methods.stage import Stage
 from unbraid.settings import validate
 from unbraid.training import cores, launch, loop, pacing, plan, stepper

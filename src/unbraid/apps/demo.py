@@ -52,7 +52,7 @@ def demo(out: AnyPath = "unbraid-demo", *, steps: int | None = None, device: str
     unseen = render_chairs(range(_CHAIRS, _CHAIRS + count), azimuths, [20] * count, _SIZE)
     images = to_float(torch.from_numpy(unseen))
     save_picture(swap_grid(model.translator, images[:_COLUMNS], images[_COLUMNS:]), grid)
-    azimuths = [360 * frame / _FRAMES for frame in range(_FRAMES)]
+    azimuths = list(range(0, 360, 360 // _FRAMES))
     turning = render_chairs([_CHAIRS] * _FRAMES, azimuths, [20] * _FRAMES, _SIZE)
     frames = to_float(torch.from_numpy(turning)).split(1)
     followers = model.translator.read(images[_COLUMNS:])

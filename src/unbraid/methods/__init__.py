@@ -10,7 +10,8 @@ from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.base import METHODS, MethodSettings, method_named, method_of
 from unbraid.methods.detail import DetailSettings
 from unbraid.methods.dismo import DismoSettings, InstanceSettings
-from unbraid.methods.kin import KinSettings, KinshipSettings
+from unbraid.methods.kin import KinSettings
+from unbraid.methods.kinship.search import KinshipSettings
 from unbraid.methods.latent import CodesSettings, SynthesisSettings
 from unbraid.methods.lord import LordSettings
 from unbraid.methods.overlord import AnchorSettings, OverlordSettings

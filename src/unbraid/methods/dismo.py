@@ -18,10 +18,10 @@ from unbraid.losses.bottlenecks import Capacity, noisy
 from unbraid.losses.instance import InstanceDiscrimination
 from unbraid.losses.priors import Prior, negative_log_likelihood, project
 from unbraid.losses.reconstruction import ReconstructionSettings
-from unbraid.methods.anatomy import Observer
 from unbraid.methods.base import register
 from unbraid.methods.first_codes import first_codes
-from unbraid.methods.kin.descriptors import describe
+from unbraid.methods.kinship.anatomy import Observer
+from unbraid.methods.kinship.descriptors import describe
 from unbraid.methods.latent import CodesSettings, LatentMethod, LatentSettings, code_distance
 from unbraid.methods.presets import (
     BASE,

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.priors import project
-from unbraid.methods.kin.descriptors import Descriptors
-from unbraid.methods.kin.search import KinshipSettings, find_kin, first_poses
+from unbraid.methods.kinship.descriptors import Descriptors
+from unbraid.methods.kinship.search import KinshipSettings, find_kin, first_poses
 from unbraid.nn.linalg import centre_groups, main_components
 from unbraid.pictures.resizing import resized
 

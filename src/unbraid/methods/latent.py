@@ -21,9 +21,9 @@ from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.reconstruction import ReconstructionLoss, ReconstructionSettings
 from unbraid.methods.adversary import AdversarialSettings, Adversary
-from unbraid.methods.anatomy import Emphasis
 from unbraid.methods.base import Method, MethodSettings
 from unbraid.methods.detail import DetailSettings, DetailTraining
+from unbraid.methods.kinship.anatomy import Emphasis
 from unbraid.methods.sampling import affordable_images, balanced
 from unbraid.methods.stage import (
     DETAIL,

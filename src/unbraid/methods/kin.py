@@ -16,10 +16,10 @@ from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.bottlenecks import noisy, squared_norm
 from unbraid.methods.adversary import AdversarialSettings
-from unbraid.methods.anatomy import Emphasis, Observer
 from unbraid.methods.base import register
-from unbraid.methods.kin.descriptors import describe
-from unbraid.methods.kin.search import KinshipSettings, find_kin, first_poses
+from unbraid.methods.kinship.anatomy import Emphasis, Observer
+from unbraid.methods.kinship.descriptors import describe
+from unbraid.methods.kinship.search import KinshipSettings, find_kin, first_poses
 from unbraid.methods.latent import (
     CodesSettings,
     LatentMethod,

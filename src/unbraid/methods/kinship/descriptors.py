@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.methods.anatomy import Emphasis, Observer, Seen
+from unbraid.methods.kinship.anatomy import Emphasis, Observer, Seen
 from unbraid.methods.stage import Batch
 from unbraid.nn.layers import borders
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.methods.kin.descriptors import Descriptors
+from unbraid.methods.kinship.descriptors import Descriptors
 from unbraid.nn.linalg import (
     centre_groups,
     discriminant_axes,

@@ -1,0 +1,1 @@
+"""Finding images of a like object in another pose, with no labels."""
