@@ -24,11 +24,6 @@ def chairs(data: Path, out: Path, hard: bool = False) -> None:
     write_chairs(out / "test", 30, azimuths=12, first=163, hard=hard)
 
 
-def many_chairs(data: Path, out: Path) -> None:
-    write_chairs(out / "train", 3000, azimuths=6, elevations=[20])
-    write_chairs(out / "test", 60, azimuths=6, elevations=[20], first=3000)
-
-
 def cats(data: Path, out: Path) -> None:
     with tarfile.open(data / "afhq.tar") as archive:
         archive.extractall(out, [m for m in archive if "/train/cat/" in m.name], filter="data")
@@ -63,7 +58,6 @@ def _piece(photo: Image.Image, draw: random.Random) -> Image.Image:
 MADE: dict[str, Callable[[Path, Path], None]] = {
     "chairs": chairs,
     "hard-chairs": partial(chairs, hard=True),
-    "many-chairs": many_chairs,
     "cats": cats,
     "cluttered-cars": cluttered_cars,
 }

@@ -34,10 +34,10 @@ def of_a_pose(moved: Tensor, wanted: Tensor, usual: Tensor) -> Tensor:
     `usual` is the mean square of contradictions in training. Only those count that are where
     most were: elsewhere they are another individual's brows or hair.
     """
-    usual = F.max_pool2d(blurred(usual.clamp(min=0), 5), (5, 9), 1, (2, 4))
+    usual = _most_nearby(blurred(usual.clamp(min=0), 5), 5, 9)
     expected = blurred(ramp(usual / (usual.amax((2, 3), keepdim=True) + 1e-9), *_USUAL), 3)
     unlike = blurred(unlikeness(moved, wanted), 3)
-    nearby = F.max_pool2d(unlike, _REACH, 1, [side // 2 for side in _REACH])
+    nearby = _most_nearby(unlike, *_REACH)
     seeds = expected * blurred(ramp(nearby, *_CONTRADICTED), 5)
     hole = seeds * ramp(_change(moved, wanted), *_CHANGED)
     # One so large is no expression, but a pose that training never saw, with a wrong layout.
@@ -63,6 +63,11 @@ def guided_where_alike(layout: Tensor, contrast: Tensor) -> Tensor:
     both, first, second = _products(contrast, layout, 11)
     trust = ramp(both / (first * second + 1e-6).sqrt(), *_TRUSTED)
     return layout.lerp(guided(layout, contrast), trust)
+
+
+def _most_nearby(values: Tensor, rows: int, columns: int) -> Tensor:
+    # ONNX's export folds a constant wrongly if the pooling itself pads unequally.
+    return F.max_pool2d(F.pad(values, 2 * [columns // 2] + 2 * [rows // 2]), (rows, columns), 1)
 
 
 def _change(before: Tensor, after: Tensor) -> Tensor:
