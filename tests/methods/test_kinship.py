@@ -156,14 +156,16 @@ def test_without_resnet_for_kin_nothing_is_downloaded(kin):
     assert KinSettings().for_labels(None).adversarial.pretrained()
 
 
-def test_a_discriminator_is_chosen_only_where_outlines_do_not_recur(tmp_path):
+def test_what_is_left_to_auto_follows_whether_outlines_recur(tmp_path):
     write_chairs(tmp_path / "chairs", 20, size=32, azimuths=12, elevations=(20,))
     chairs = open_dataset(tmp_path / "chairs", Framing(size=32)).train
     noise = np.random.default_rng(0).integers(256, size=chairs.pack.shape, dtype=np.uint8)
-    auto = AdversarialSettings(weight="auto")
-    assert auto.for_images(chairs).weight == 0
-    assert auto.for_images(replace(chairs, pack=noise)).weight == 0.015
-    assert AdversarialSettings(weight=0.3).for_images(chairs).weight == 0.3
+    objects, photos = (KinSettings().for_images(x) for x in (chairs, replace(chairs, pack=noise)))
+    assert (objects.adversarial.weight, photos.adversarial.weight) == (0, 0.015)
+    assert (objects.backdrop, objects.generator.content_light) == (False, True)
+    assert (photos.backdrop, photos.generator.content_light) == (True, False)
+    chosen = KinSettings(backdrop=True, adversarial=AdversarialSettings(weight=0.3))
+    assert chosen.for_images(chairs) == chosen
 
 
 def batch_of(images):

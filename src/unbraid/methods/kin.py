@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from torch.nn import functional as F
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.bottlenecks import noisy, squared_norm
-from unbraid.methods.adversary import AdversarialSettings
+from unbraid.methods.adversary import AdversarialSettings, outlines_recur
 from unbraid.methods.base import register
 from unbraid.methods.kinship.anatomy import Emphasis, Observer
 from unbraid.methods.kinship.descriptors import describe
@@ -65,8 +66,9 @@ class KinSettings(LatentSettings):
     """Learning rate of the free codes that kin pool. 0 leaves them out."""
     own: Share = 0.0
     """The share of images that are drawn in their own style. Runs of release 0.2.0 have 0.4."""
-    backdrop: bool = False
-    """Give the style the mean colour of an image's border, so that backdrops follow the style."""
+    backdrop: bool | Literal["auto"] = "auto"
+    """Give the style the mean colour of an image's border. `auto` does unless outlines recur, and
+    then turns `generator.content_light` off."""
     clutter: Share = 0.1
     """How much a busy backdrop counts in the loss, against the subject."""
     swaps: Share = 0.5
@@ -110,18 +112,29 @@ class KinSettings(LatentSettings):
         without = self.adversarial.model_copy(update={"weight": 0.0})
         return self.model_copy(update={"adversarial": without})
 
+    def for_images(self, images: ImageSet) -> Self:
+        settings = super().for_images(images)
+        if self.backdrop != "auto":
+            return settings
+        if outlines_recur(images):
+            return settings.model_copy(update={"backdrop": False})
+        # In photographs, the border often shows the subject's own hair or fur.
+        unlit = self.generator.model_copy(update={"content_light": False})
+        return settings.model_copy(update={"backdrop": True, "generator": unlit})
+
     def unused(self) -> dict[str, str]:
         dropped = self.adversarial.kind == "projected" and not self.kin.pretrained
         reason = "a projected discriminator needs kin.pretrained (a stylegan2 one does not)"
         return (
             when(dropped, reason, "adversarial")
             | when(not self.kin.pretrained, "kin.pretrained is false", "clutter")
-            | when(self.backdrop, "backdrop is true", "other_view")
+            | when(self.backdrop, "backdrop is, or comes to, true", "other_view")
             | super().unused()
         )
 
 
 _TINY = KinSettings(
+    backdrop=False,
     style_size=16,
     kin=KinshipSettings(pretrained=False, count=3),
     synthesis=SynthesisSettings(share=0.15, average=0, muon=0),
@@ -213,6 +226,8 @@ class Kin(LatentMethod[KinSettings]):
             yaw = yaw - yaw[kin].mean(1)  # What kin share is no pose.
             yaw = _ANCHOR_SPREAD * yaw @ leading_components(yaw[:_ANCHORS_FITTED], anchored)
             self.anchors[rows] = yaw.to(device)
+            if settings.backdrop:
+                descriptors = descriptors._replace(backdrop=descriptors.backdrop[:, :0])
             poses = first_poses(descriptors, kin, settings.content_size - anchored)
             self.content_table.codes[rows, anchored:] += settings.content_start * poses.to(device)
         self.content_table.codes[rows, :anchored] = self.anchors[rows]
