@@ -17,6 +17,7 @@ from unbraid.methods.base import Method
 from unbraid.methods.stage import Batch, Stage
 from unbraid.nn.encoders import Encoder
 from unbraid.nn.layers import SLOPE, AdaIN, UpConv
+from unbraid.nn.rows import some
 from unbraid.nn.stylegan import StyledConv
 from unbraid.nn.tables import CodeTable
 
@@ -61,16 +62,22 @@ class PlainEncoder(Plain):
 
 
 class PlainLoss(Plain):
-    def forward(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+    def forward(
+        self, output: Tensor, target: Tensor, weights: Tensor | None = None
+    ) -> dict[str, Tensor]:
         settings, features = self.fast.settings, self.fast.features
         output = torch.where(output.clamp(0, 1) == target, target, output).contiguous()
+        if weights is not None:
+            output = target.lerp(output, weights)
         losses = {"pixels": settings.pixels * F.l1_loss(output, target)}
         if settings.edges:
             levels = [F.avg_pool2d(output - target, side) for side in (1, 2, 4)]
             steps = [level.diff(dim=axis).abs().mean() for level in levels for axis in (2, 3)]
             losses["edges"] = settings.edges * sum(steps) / len(steps)
         if features is not None:
-            distances = map(F.l1_loss, features(output), features(target))
+            distances = map(
+                F.l1_loss, *(features(some(x, settings.share)) for x in (output, target))
+            )
             losses["perceptual"] = settings.perceptual * sum(distances)
         return losses
 

@@ -40,6 +40,7 @@ def losses_and_gradients(method, images, layout):
         ("lord", {"size": 21}),
         ("lord", {"loss.backbone": "vgg16", "loss.depth": 2, "generator.full_resolution": True}),
         ("kin", {}),
+        ("lord", {"loss.backbone": "resnet18", "loss.depth": 2, "loss.share": 0.5}),
         ("dismo", {"instance.weight": 0}),
         ("overlord", {"generator.second_convolution": True, "generator.content_input": False}),
     ],

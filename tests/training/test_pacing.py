@@ -124,7 +124,7 @@ def test_a_dear_survey_takes_a_subset_and_half_of_the_budget_at_most(
     monkeypatch.setattr(plan, "measure_costs", lambda *_: costs)
     surveyed, find = [], Kin._find_kin
     monkeypatch.setattr(Kin, "_find_kin", lambda *a: (surveyed.append(len(a[-1])), find(*a)))
-    train(chairs, tmp_path, "kin", minutes=1)
+    train(chairs, tmp_path, "kin", minutes=1, set={"codes.visits": 12})
     assert 10 <= surveyed[0] <= 15
     assert slowed() == pytest.approx(60, abs=3)
 
