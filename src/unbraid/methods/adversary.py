@@ -16,6 +16,7 @@ from unbraid.losses.reconstruction import feature_distance
 from unbraid.methods.stage import Batch, Losses, Optimiser, Update
 from unbraid.nn.augment import Transform
 from unbraid.nn.backbones import RESNET
+from unbraid.nn.filters import blurred
 from unbraid.nn.projected import ProjectedDiscriminator
 from unbraid.nn.stylegan import StyleGANDiscriminator
 from unbraid.pictures.resizing import resized
@@ -92,7 +93,7 @@ def outlines_recur(data: ImageSet) -> bool:
     grey = torch.cat(
         [resized(x, 32).mean(1, keepdim=True) for x in data.subset(distinct).batches(64)]
     )
-    lines = F.normalize((grey - F.avg_pool2d(grey, 5, 1, 2, count_include_pad=False)).flatten(1))
+    lines = F.normalize((grey - blurred(grey, 5)).flatten(1))
     return bool((lines @ lines.T).fill_diagonal_(0).amax(1).quantile(0.25) > _RECURRING)
 
 

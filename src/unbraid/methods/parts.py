@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from unbraid.data.imageset import ImageSet
 from unbraid.methods.stage import Batch, batches_of
 from unbraid.nn.flows import warp
+from unbraid.nn.rows import flipped
 from unbraid.subject.features import PatchFeatures, at_grid
 from unbraid.subject.templates import position_axes, without
 
@@ -50,10 +51,7 @@ class Parts(nn.Module):
         self.places[rows] = torch.arange(len(rows), device=device)
 
     def of(self, batch: Batch) -> Tensor:
-        maps = self.maps[self.places[batch.indices]].float()
-        if batch.mirrored is None:
-            return maps
-        return torch.where(batch.mirrored.view(-1, 1, 1, 1), maps.flip(3), maps)
+        return flipped(self.maps[self.places[batch.indices]].float(), batch.mirrored)
 
 
 def mismatch(maps: Tensor, flow: Tensor) -> Tensor:

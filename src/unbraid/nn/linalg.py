@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+_MOST_COMPONENTS = 24
+
 
 def pca(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Of centred rows: the variances, rising, and their axes as columns. Both are double."""
@@ -17,10 +19,10 @@ def whitening(rows: Tensor, count: int, strength: float) -> Tensor:
     return (axes / variances ** (strength / 2))[:, -count:].float()
 
 
-def main_components(rows: Tensor, size: int, most: int = 24) -> Tensor:
+def main_components(rows: Tensor, size: int) -> Tensor:
     """Of centred rows, padded with zeros to `size`. The first has deviation 1."""
     variances, axes = pca(rows)
-    codes = rows @ axes.flip(1)[:, : min(size, most)].float()
+    codes = rows @ axes.flip(1)[:, : min(size, _MOST_COMPONENTS)].float()
     return F.pad(codes / (variances[-1].float().sqrt() + 1e-6), (0, size - codes.shape[1]))
 
 

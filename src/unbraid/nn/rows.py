@@ -73,6 +73,11 @@ def alternating(even: Tensor, odd: Tensor) -> Tensor:
     return torch.where(torch.arange(len(even), device=even.device)[:, None] % 2 == 1, odd, even)
 
 
+def flipped(maps: Tensor, chosen: Tensor | None) -> Tensor:
+    """N x C x H x W maps, mirrored in the `chosen` rows."""
+    return maps if chosen is None else torch.where(chosen.view(-1, 1, 1, 1), maps.flip(3), maps)
+
+
 def some(values: Tensor, share: float) -> Tensor:
     """That share of the rows, evenly spread."""
     if share == 1:

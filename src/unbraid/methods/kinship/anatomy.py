@@ -13,6 +13,7 @@ from unbraid.methods.stage import Batch
 from unbraid.nn.dinov2 import PATCH
 from unbraid.nn.filters import ramp
 from unbraid.nn.linalg import whitening
+from unbraid.nn.rows import flipped
 from unbraid.subject.features import PatchFeatures, at_grid, grid_of
 from unbraid.subject.foreground import Foreground
 
@@ -76,7 +77,5 @@ class Emphasis(nn.Module):
         self.weights[batch.indices] = weights.to(self.weights)
 
     def forward(self, batch: Batch) -> Tensor:
-        weights = self.weights[batch.indices].float()
-        if batch.mirrored is not None:
-            weights = torch.where(batch.mirrored.view(-1, 1, 1, 1), weights.flip(3), weights)
+        weights = flipped(self.weights[batch.indices].float(), batch.mirrored)
         return F.interpolate(weights, batch.images.shape[2:], mode="bilinear")

@@ -11,6 +11,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
+from unbraid.methods.kinship.anatomy import VIEW_SIZE
 from unbraid.methods.kinship.descriptors import Descriptors
 from unbraid.nn.linalg import (
     centre_groups,
@@ -32,7 +33,7 @@ class KinshipSettings(Settings):
     pretrained: bool = True
     """Describe images by DINOv2's features too, not only by colours and outlines. With false
     there is no projected discriminator either, so nothing is downloaded."""
-    view_size: int = Field(default=112, ge=32, le=512)
+    view_size: int = Field(default=VIEW_SIZE, ge=32, le=512)
     """The side at which that network sees them."""
     count: int = Field(default=8, ge=1, le=256)
     """Kin for each image."""

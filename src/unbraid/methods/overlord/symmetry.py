@@ -5,6 +5,7 @@ from torch import Tensor
 
 from unbraid.codes import Codes
 from unbraid.nn.generators import StyledByRest
+from unbraid.nn.rows import flipped
 
 
 def mirrored(content: Tensor, chosen: Tensor | None) -> Tensor:
@@ -19,6 +20,6 @@ class Symmetric(StyledByRest):
     """Draws only what faces one way, and mirrors it for the other: half as much to learn."""
 
     def forward(self, codes: Codes) -> Tensor:
-        flipped = codes.content[:, 0] < 0
-        images = super().forward(codes.replace(content=mirrored(codes.content, flipped)))
-        return torch.where(flipped[:, None, None, None], images.flip(3), images)
+        other_way = codes.content[:, 0] < 0
+        images = super().forward(codes.replace(content=mirrored(codes.content, other_way)))
+        return flipped(images, other_way)
