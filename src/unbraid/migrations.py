@@ -31,7 +31,9 @@ _METHODS_2: dict[str, dict[str, Any]] = {
 # And for version 4.
 _GROUPS_3: dict[str, dict[str, Any]] = {"framing": {"decoder": 1}, "data": {"reader": 1}}
 _LATENT = ("dismo", "kin", "lord", "overlord")
-_LATENT_3 = {"detail.share": 0.0} | {f"{s}.muon": 0.0 for s in ("codes", "encoders", "synthesis")}
+_LATENT_3 = dict.fromkeys(
+    ["detail.share", "content_floor", "codes.muon", "encoders.muon", "synthesis.muon"], 0.0
+) | {"codes.series": False}
 _METHODS_3: dict[str, dict[str, Any]] = {
     "lord": {"content_start": 0.0, "other_view": False},
     "kin": {"content_start": 0.0, "other_view": False, "clutter": 1.0},

@@ -10,14 +10,16 @@ from torch.nn import functional as F
 
 from unbraid.data.dataset import open_dataset
 from unbraid.data.framing import Framing
-from unbraid.data.imageset import to_float
+from unbraid.data.imageset import ImageSet, to_float
 from unbraid.data.synthetic.chairs import render_chairs, write_chairs
-from unbraid.methods.adversary import AdversarialSettings
+from unbraid.methods.adversary import AdversarialSettings, outlines_recur
 from unbraid.methods.first_codes import first_codes
 from unbraid.methods.kin import BackdropStyle, Kin, KinSettings
 from unbraid.methods.kinship.anatomy import Emphasis, Observer
 from unbraid.methods.kinship.descriptors import Descriptors, described, histogram, reduced
 from unbraid.methods.kinship.search import KinshipSettings, find_kin, match, pose_embedding
+from unbraid.methods.kinship.series import Series
+from unbraid.methods.sampling import affordable_images
 from unbraid.methods.stage import Batch, batches_of
 from unbraid.storage import read_tensors
 
@@ -160,12 +162,16 @@ def test_what_is_left_to_auto_follows_whether_outlines_recur(tmp_path):
     write_chairs(tmp_path / "chairs", 20, size=32, azimuths=12, elevations=(20,))
     chairs = open_dataset(tmp_path / "chairs", Framing(size=32)).train
     noise = np.random.default_rng(0).integers(256, size=chairs.pack.shape, dtype=np.uint8)
-    objects, photos = (KinSettings().for_images(x) for x in (chairs, replace(chairs, pack=noise)))
+    sets = chairs, replace(chairs, pack=noise)
+    objects, photos = (KinSettings().for_outlines(outlines_recur(images)) for images in sets)
+    assert (objects.content_floor, photos.content_floor) == (0.8, 0)
     assert (objects.adversarial.weight, photos.adversarial.weight) == (0, 0.015)
     assert (objects.backdrop, objects.generator.content_light) == (False, True)
     assert (photos.backdrop, photos.generator.content_light) == (True, False)
-    chosen = KinSettings(backdrop=True, adversarial=AdversarialSettings(weight=0.3))
-    assert chosen.for_images(chairs) == chosen
+    chosen = KinSettings(
+        backdrop=True, content_floor=0.1, adversarial=AdversarialSettings(weight=0.3)
+    )
+    assert chosen.for_outlines(True) == chosen
 
 
 def batch_of(images):
@@ -209,3 +215,30 @@ def test_dismos_first_codes_part_the_chair_from_its_pose(tmp_path):
 
     assert (nearest(codes.style) // 12 == rows // 12).mean() > 0.8
     assert (nearest(codes.content) % 12 == rows % 12).mean() > 0.6
+
+
+def coloured_squares(objects, views):
+    """Each object has its own colour, and each view its own size."""
+    random = np.random.default_rng(0)
+    pack = np.full((objects, views, 16, 16, 3), 255, np.uint8)
+    for view in range(views):
+        pack[:, view, 2 : 6 + view % 8, 2:12] = 0
+    pack = np.where(pack, pack, random.integers(200, size=(objects, 1, 1, 1, 3), dtype=np.uint8))
+    rows = np.arange(objects * views)
+    return ImageSet(pack.reshape(-1, 16, 16, 3), rows, list(map(str, rows)), rows)
+
+
+def test_a_small_sample_of_many_objects_keeps_their_views_together():
+    series = Series(coloured_squares(600, 12))
+    few, more = series.affordable(300), series.affordable(900)
+    assert 10 <= series.length <= 14
+    assert len(few) == 300 and set(few) < set(more)
+    assert np.median(np.unique(few // 12, return_counts=True)[1]) == 12
+
+
+def test_the_sample_is_random_where_that_is_enough_or_files_are_in_no_order():
+    data = coloured_squares(600, 12)
+    shuffled = data.subset(np.random.default_rng(1).permutation(len(data)))
+    for images, limit in ((data, 6000), (shuffled, 300)):
+        random = affordable_images(len(data), None, limit)
+        assert np.array_equal(Series(images).affordable(limit), random)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from runs import snapshot, train
+from runs import logged, snapshot, train
 
 import unbraid
 from unbraid.shape.pix2vox import fused, iou
@@ -56,6 +56,17 @@ def test_views_of_unseen_objects_beat_the_mean_shape(run, renders, command, tmp_
     assert scores["true_views"] > scores["mean_shape"] + 0.1
     difference = scores["generated_views"] - scores["single_view"]
     assert scores["generated_less_single"] == pytest.approx(difference)
+
+
+def test_the_network_can_learn_from_a_models_views_and_resumes_only_with_it(renders, tmp_path):
+    first, other = (train(renders, tmp_path / str(seed), size=32, seed=seed) for seed in (0, 1))
+    options = {"steps": 4, "size": 16, "set": SMALL, "device": "cpu"}
+    unbraid.shape.train(renders, tmp_path / "run", model=first, **options)
+    assert logged(tmp_path / "run")[-1]["losses"]["generated"] > 0
+    with pytest.raises(unbraid.UnbraidError, match="generated_by"):
+        unbraid.shape.train(renders, tmp_path / "run", model=other, **options)
+    with pytest.raises(unbraid.UnbraidError, match="begun with `model`"):
+        unbraid.shape.train(renders, tmp_path / "run", **options)
 
 
 def test_a_model_that_saw_the_held_out_objects_is_refused(run, renders, tmp_path):

@@ -1,4 +1,4 @@
-"""One photo from other sides, with no pose labels."""
+"""One photo from other sides."""
 
 import numpy as np
 import torch
@@ -65,20 +65,29 @@ def canonical_content(model: Model) -> Tensor:
 
 
 def view_contents(model: Model, count: int) -> Tensor:
-    """The centres of `count` clusters of the model's kept content codes, along a short round trip.
+    """`count` content codes, in the order of a turntable."""
+    kept = model.code_bank.samples.content[:1024].unique(dim=0)
+    if not 1 <= count <= min(len(kept), _MOST_VIEWS):
+        raise UnbraidError(
+            f"--count must be from 1 to {min(len(kept), _MOST_VIEWS)} for this model."
+        )
+    if (turn := model.code_bank.turn) is None:
+        return _clustered(model, kept, count)
+    places = torch.arange(count) * len(turn) / count
+    if count <= len(turn):
+        return turn[places.long()]
+    return turn[places.long()].lerp(turn.roll(-1, 0)[places.long()], places.frac()[:, None])
+
+
+def _clustered(model: Model, kept: Tensor, count: int) -> Tensor:
+    """The centres of `count` clusters of the codes, along a short round trip.
 
     Codes are compared by what they draw, in the model's average object: that ignores whatever the
     generator ignores, and gives every photo the same views.
     """
     from sklearn.cluster import KMeans
 
-    samples = model.code_bank.samples
-    kept = samples.content[:1024].unique(dim=0)
-    if not 1 <= count <= min(len(kept), _MOST_VIEWS):
-        raise UnbraidError(
-            f"--count must be from 1 to {min(len(kept), _MOST_VIEWS)} for this model."
-        )
-    average = samples.map(lambda code: code.mean(0, keepdim=True))
+    average = model.code_bank.samples.map(lambda code: code.mean(0, keepdim=True))
     points = _looks(model, average, kept)
     clusters = KMeans(count, n_init=4, random_state=0).fit(points.numpy())
     # A real member, since the mean of a front and a back view is neither.

@@ -34,6 +34,7 @@ def render(
 def train(
     renders: Annotated[Path, Argument(metavar="RENDERS", help="The --out of `shape render`.")],
     out: Annotated[Path, Option(metavar="RUN", help="The run folder.")],
+    model: Model = None,
     minutes: o.Minutes = None,
     steps: o.Steps = None,
     seed: o.Seed = None,
@@ -50,6 +51,7 @@ def train(
     folder = unbraid.shape.train(
         renders,
         out,
+        model=model,
         minutes=minutes,
         steps=steps,
         seed=seed,

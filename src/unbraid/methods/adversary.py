@@ -66,10 +66,10 @@ class AdversarialSettings(Settings):
     def pretrained(self) -> list[str]:
         return [RESNET.weights] if self.weight and self.kind == "projected" else []
 
-    def for_images(self, images: ImageSet) -> Self:
+    def for_outlines(self, recur: bool) -> Self:
         if self.weight != "auto":
             return self
-        return self.model_copy(update={"weight": 0.0 if outlines_recur(images) else _GENTLE})
+        return self.model_copy(update={"weight": 0.0 if recur else _GENTLE})
 
     def unused(self) -> dict[str, str]:
         return (

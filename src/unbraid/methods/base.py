@@ -44,8 +44,8 @@ class MethodSettings(Settings):
         """Likewise, by whether DINOv2's weights are at hand."""
         return self
 
-    def for_images(self, images: ImageSet) -> Self:
-        """Likewise, by the training images."""
+    def for_outlines(self, recur: bool) -> Self:
+        """Likewise, by whether the training images' outlines recur, as in views of objects."""
         return self
 
 

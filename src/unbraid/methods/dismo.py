@@ -203,7 +203,7 @@ class Dismo(LatentMethod[DismoSettings]):
 
     def _start(self, rows: NDArray[np.int64]) -> None:
         settings, device = self.settings, self.content_table.codes.device
-        rows = np.random.default_rng(0).permutation(rows)
+        rows = self.shuffled(rows)
         descriptors = describe(batches_of(self.data, rows, device), self.observer)
         first = first_codes(descriptors, settings.content_size, settings.style_size)
         self.content_table.codes[rows] = first.content.to(device)

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from unbraid.codes import Codes
 from unbraid.data.imageset import ImageSet
 from unbraid.losses.bottlenecks import noisy, squared_norm
-from unbraid.methods.adversary import AdversarialSettings, outlines_recur
+from unbraid.methods.adversary import AdversarialSettings
 from unbraid.methods.base import register
 from unbraid.methods.kinship.anatomy import Emphasis, Observer
 from unbraid.methods.kinship.descriptors import describe
@@ -112,11 +112,11 @@ class KinSettings(LatentSettings):
         without = self.adversarial.model_copy(update={"weight": 0.0})
         return self.model_copy(update={"adversarial": without})
 
-    def for_images(self, images: ImageSet) -> Self:
-        settings = super().for_images(images)
+    def for_outlines(self, recur: bool) -> Self:
+        settings = super().for_outlines(recur)
         if self.backdrop != "auto":
             return settings
-        if outlines_recur(images):
+        if recur:
             return settings.model_copy(update={"backdrop": False})
         # In photographs, the border often shows the subject's own hair or fur.
         unlit = self.generator.model_copy(update={"content_light": False})
@@ -206,7 +206,7 @@ class Kin(LatentMethod[KinSettings]):
     @torch.no_grad()
     def _find_kin(self, warm: bool, rows: NDArray[np.int64]) -> None:
         settings, device = self.settings, self.kin.device
-        rows = np.random.default_rng(0).permutation(rows)
+        rows = self.shuffled(rows)
         descriptors = describe(batches_of(self.data, rows, device), self.observer, self.emphasis)
         traits, kin = find_kin(settings.kin, descriptors)
         self.traits[rows] = traits.to(device) * math.sqrt(traits.shape[1])

@@ -8,7 +8,7 @@ codes. `synthesis` trains encoders and generator together, with a discriminator 
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -24,6 +24,8 @@ from unbraid.methods.adversary import AdversarialSettings, Adversary
 from unbraid.methods.base import Method, MethodSettings
 from unbraid.methods.detail import DetailSettings, DetailTraining
 from unbraid.methods.kinship.anatomy import Emphasis
+from unbraid.methods.kinship.search import MOST_PAIRED
+from unbraid.methods.kinship.series import Series
 from unbraid.methods.sampling import affordable_images, balanced
 from unbraid.methods.stage import (
     DETAIL,
@@ -35,16 +37,20 @@ from unbraid.methods.stage import (
     Stage,
     StageSettings,
     Update,
+    batches_of,
     moving_average,
 )
 from unbraid.nn.backbones import RESNET
 from unbraid.nn.detail import Detail
-from unbraid.nn.encoders import Encoders, EncoderSettings
+from unbraid.nn.encoders import Encoder, Encoders, EncoderSettings
 from unbraid.nn.generators import GeneratorSettings
+from unbraid.nn.linalg import above_floor
 from unbraid.nn.pretrained import are_at_hand
 from unbraid.nn.rows import exchanged, shared
 from unbraid.settings import Weight, Width, when
 from unbraid.sizes import Size
+
+_FLOOR, _FLOOR_SAMPLES = 0.8, 1024
 
 
 class CodesSettings(StageSettings):
@@ -54,6 +60,9 @@ class CodesSettings(StageSettings):
     """The generator's learning rate."""
     visits: int = Field(default=30, ge=1)
     """Under a short budget, fit only as many images as can each be seen this often."""
+    series: bool = True
+    """Without labels, choose those images in series of like files, where a random sample would
+    leave an object few views."""
     encoders_every: int = Field(default=16, ge=1)
     """The encoders follow the codes on one step in this many, so an unfinished run can be used."""
 
@@ -73,6 +82,9 @@ class SynthesisSettings(StageSettings):
 class LatentSettings(MethodSettings):
     content_size: Width = 32
     """Dimensions of the content code."""
+    content_floor: Weight | Literal["auto"] = "auto"
+    """At the end, the content encoder loses the directions that vary by less than this share of the
+    noise. `auto` is 0.8 where outlines recur, and otherwise 0."""
     generator: GeneratorSettings = GeneratorSettings()
     encoder: EncoderSettings = EncoderSettings()
     one_trunk: bool = True
@@ -108,8 +120,10 @@ class LatentSettings(MethodSettings):
             loss = loss.model_copy(update={"backbone": backbone})
         return self.model_copy(update={"detail": detail, "loss": loss})
 
-    def for_images(self, images: ImageSet) -> Self:
-        return self.model_copy(update={"adversarial": self.adversarial.for_images(images)})
+    def for_outlines(self, recur: bool) -> Self:
+        floor = self.content_floor if self.content_floor != "auto" else _FLOOR * recur
+        adversarial = self.adversarial.for_outlines(recur)
+        return self.model_copy(update={"adversarial": adversarial, "content_floor": floor})
 
     def unused(self) -> dict[str, str]:
         return (
@@ -126,6 +140,7 @@ class LatentSettings(MethodSettings):
                 "the method has no classes",
                 "adversarial.conditional",
             )
+            | when("label" in self.code_sizes(), "classes choose the images", "codes.series")
         )
 
 
@@ -172,6 +187,7 @@ class LatentMethod(Method[S]):
         self.reconstruction = ReconstructionLoss(settings.loss)
         self.detail_training = DetailTraining(settings.detail, data, self.needs_labels)
         self.adversary = None
+        self.series = Series(data) if settings.codes.series and self.labels is None else None
         self.emphasis: Emphasis | None = None
         if settings.adversarial.weight and settings.synthesis.share:
             self.adversary = Adversary(settings.adversarial, data, settings.code_sizes())
@@ -191,8 +207,18 @@ class LatentMethod(Method[S]):
         """As many images as `codes` has the steps to fit."""
         codes = self.settings.codes
         limit = max(steps["codes"] * codes.batch_size // codes.visits, codes.batch_size)
+        if self.series is not None:
+            return self.series.affordable(limit)
         images = affordable_images(len(self.data), self.labels, limit)
         return images if self.labels is None else balanced(images, self.labels)
+
+    def shuffled(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """For the search for kin, which learns its measures from the first images."""
+        rows = np.random.default_rng(0).permutation(rows)
+        if self.series is None or not self.series.thins(MOST_PAIRED):
+            return rows
+        later = ~np.isin(rows, self.series.affordable(MOST_PAIRED))
+        return rows[np.argsort(later, kind="stable")]
 
     def codes_stage(
         self,
@@ -216,7 +242,8 @@ class LatentMethod(Method[S]):
     def encoders_stage(self, epoch: NDArray[np.int64], loss: Loss) -> Stage:
         settings = self.settings.encoders
         update = Update(loss, settings.optimiser({self.encoders: settings.rate}))
-        return Stage("encoders", epoch, settings.batch_size, [update])
+        on_end = None if self.settings.synthesis.share else self._floor_content
+        return Stage("encoders", epoch, settings.batch_size, [update], on_end=on_end)
 
     def synthesis_stage(self, epoch: NDArray[np.int64], loss: Loss, encoders: Encoders) -> Stage:
         settings, live = self.settings.synthesis, self.live_generator or self.generator
@@ -224,8 +251,31 @@ class LatentMethod(Method[S]):
         optimiser = settings.optimiser({live: settings.rate, encoders: settings.encoder_rate})
         updates = [Update(loss, optimiser), *(self.adversary.updates() if self.adversary else [])]
         return Stage(
-            "synthesis", epoch, settings.batch_size, updates, on_start=start, after_step=follow
+            "synthesis",
+            epoch,
+            settings.batch_size,
+            updates,
+            on_start=start,
+            after_step=follow,
+            on_end=self._floor_content,
         )
+
+    @torch.no_grad()
+    def _floor_content(self) -> None:
+        """The generator learned to ignore what the noise drowned. But codes are read without noise,
+        and those faint directions give the object away."""
+        share, (noise, _) = self.settings.content_floor, self.settings.bottlenecks()["content"]
+        if share == "auto" or not share * noise:
+            return
+        encoders = (one for one in self.encoders.modules() if isinstance(one, Encoder))
+        head: Any = next(one.heads["content"] for one in encoders if "content" in one.heads)
+        rows = np.random.default_rng(0).permutation(len(self.data))[:_FLOOR_SAMPLES]
+        batches = batches_of(self.data, rows, head.weight.device)
+        codes = torch.cat([self.encoders(batch.images)["content"].cpu() for batch in batches])
+        mean = codes.mean(0)
+        keep, mean = (x.to(head.weight) for x in (above_floor(codes - mean, share * noise), mean))
+        head.weight.copy_(keep @ head.weight)
+        head.bias.copy_(keep @ (head.bias - mean) + mean)
 
     def encoder_loss(self, batch: Batch) -> Losses:
         """The encoders' mean squared error from the learned codes."""

@@ -34,6 +34,7 @@ NARROW_GENERATOR = GeneratorSettings(widths=(96, 64, 32, 16), hidden=(128,), con
 NARROW_ENCODER = EncoderSettings(widths=(16, 32, 64, 64), hidden=(128,))
 
 TINY = LatentSettings(
+    content_floor=0,
     content_size=8,
     generator=GeneratorSettings(widths=(16, 16, 8), hidden=(32,)),
     encoder=EncoderSettings(widths=(8, 16), hidden=(32,)),
@@ -47,6 +48,7 @@ TINY_ADVERSARY = AdversarialSettings(kind="stylegan2", widths=(16, 8), r1_every=
 TINY_MAP = MapSettings(widths=TINY.generator.widths, channels=4)
 
 BASE = LatentSettings(
+    content_floor=0,
     generator=GeneratorSettings(
         widths=(256, 256, 256, 128, 64, 32), hidden=(512,), full_resolution=True
     ),
@@ -58,6 +60,7 @@ BASE = LatentSettings(
 LARGE_MAP = MapSettings(widths=BASE.generator.widths, channels=128)
 
 PAPER = LatentSettings(
+    content_floor=0,
     generator=GeneratorSettings(full_resolution=True, content_light=False),
     encoder=EncoderSettings(widths=(64, 128, 256)),
     one_trunk=False,

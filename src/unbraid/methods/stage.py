@@ -110,6 +110,7 @@ class Stage:
     mirror: bool = False
     """Flip half of the images, at random."""
     after_step: Callable[[], object] | None = None
+    on_end: Callable[[], object] | None = None
     codes: Callable[[Batch], Codes] | None = None
     """The codes that the stage is learning, where they are not yet the encoders'."""
     divisible: bool = True

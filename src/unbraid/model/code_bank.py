@@ -10,6 +10,7 @@ from torch import Tensor
 from unbraid.codes import CODE_NAMES, Codes
 from unbraid.data.grouping import round_robin
 from unbraid.data.imageset import ImageSet
+from unbraid.data.turntable import one_turn
 
 _FINAL_SAMPLES, _INTERIM_SAMPLES = 1024, 64
 
@@ -24,6 +25,8 @@ class CodeBank:
     """Of all training images."""
     signatures: Tensor | None
     """Likewise, to know resized copies by. Models from before format 4 have none."""
+    turn: Tensor | None = None
+    """One object's content codes, in order all the way round, where the poses gave angles."""
 
     @staticmethod
     def collect(
@@ -41,16 +44,19 @@ class CodeBank:
             order = round_robin(order, labels)
         chosen = order[:count]
         samples = encode(data.subset(chosen))
-        return CodeBank(samples, torch.from_numpy(labels[chosen]), hashes, signatures)
+        turn = encode(data.subset(rows)).content if len(rows := one_turn(data)) else None
+        return CodeBank(samples, torch.from_numpy(labels[chosen]), hashes, signatures, turn)
 
     @staticmethod
     def from_tensors(tensors: Mapping[str, Tensor]) -> "CodeBank":
         samples = Codes(**{name: tensors[name] for name in CODE_NAMES if name in tensors})
-        return CodeBank(samples, tensors["classes"], tensors["hashes"], tensors.get("signatures"))
+        optional = tensors.get("signatures"), tensors.get("turn")
+        return CodeBank(samples, tensors["classes"], tensors["hashes"], *optional)
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = self.samples.present() | {"classes": self.sample_classes, "hashes": self.hashes}
-        return tensors if self.signatures is None else tensors | {"signatures": self.signatures}
+        optional = {"signatures": self.signatures, "turn": self.turn}
+        return tensors | {name: kept for name, kept in optional.items() if kept is not None}
 
     def of_class(self, number: int) -> Codes:
         return self.samples[self.sample_classes == number]

@@ -19,6 +19,14 @@ def whitening(rows: Tensor, count: int, strength: float) -> Tensor:
     return (axes / variances ** (strength / 2))[:, -count:].float()
 
 
+def above_floor(rows: Tensor, floor: float) -> Tensor:
+    """Projects centred rows onto the axes whose deviation reaches `floor`, or a third of the
+    largest, so that something is always kept."""
+    variances, axes = pca(rows)
+    axes = axes[:, variances >= (variances[-1] / 9).clamp(max=floor**2)].float()
+    return axes @ axes.T
+
+
 def main_components(rows: Tensor, size: int) -> Tensor:
     """Of centred rows, padded with zeros to `size`. The first has deviation 1."""
     variances, axes = pca(rows)

@@ -1,6 +1,6 @@
 """Pix2Vox (Xie, Yao, Sun, Zhou and Zhang, ICCV 2019), narrowed to train on a CPU."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -24,6 +24,8 @@ from unbraid.sizes import Size
 THRESHOLD = 0.3
 _COARSE = SIDE // 8
 _EMPTY = -2.5  # About the logit of the share of a grid that an object fills.
+Viewer = Callable[[Tensor], Tensor]
+"""From N images, V x N generated views."""
 
 
 class Pix2VoxSettings(Settings):
@@ -32,6 +34,8 @@ class Pix2VoxSettings(Settings):
     """Channels at half the grid's side. They double at each coarser level."""
     views: int = Field(default=3, ge=2, le=24)
     """Views of each object in a step."""
+    generated_by: int | None = None
+    """The checksum of the model whose generated views it is also shown. `--model` sets it."""
     voxels: StageSettings = StageSettings(share=1, batch_size=8, rate=1.5e-3)
 
     def unused(self) -> dict[str, str]:
@@ -98,10 +102,10 @@ class Pix2Vox(Trainable):
         """From V x N x 3 x H x W views of N objects, each voxel's probability of being filled."""
         return _whole(self.refined(fused(*self.each_view(views)))).sigmoid()
 
-    def prepare(self, data: ImageSet, shapes: Tensor) -> None:
+    def prepare(self, data: ImageSet, shapes: Tensor, viewer: Viewer | None = None) -> None:
         """`shapes` has a row of bits for each of the data's classes."""
         assert data.labels is not None
-        self.labels = data.labels
+        self.labels, self.viewer = data.labels, viewer
         self.register_buffer("shapes", shapes, persistent=False)
         trained = shapes[torch.from_numpy(np.unique(data.labels))]
         for part in trained.split(64):
@@ -120,10 +124,17 @@ class Pix2Vox(Trainable):
         single, several = self.refined(torch.cat([logits[0], together])).chunk(2)
         wanted = _blocks(unpacked(self.shapes[batch.labels]))
         made = {"coarse": logits, "fused": together, "single": single, "refined": several}
-        return {
-            name: F.binary_cross_entropy_with_logits(guess.float(), wanted.expand_as(guess))
-            for name, guess in made.items()
-        }
+        losses = {name: _error(guess, wanted) for name, guess in made.items()}
+        if self.viewer is not None:  # For half of the objects, since it takes many views.
+            generated = self.each_view(self.viewer(batch.images[::2]))
+            pairs = zip((logits, scores), generated, strict=True)
+            together = fused(*(torch.cat([real[:1, ::2], rest]) for real, rest in pairs))
+            losses["generated"] = _error(self.refined(together), wanted[::2])
+        return losses
+
+
+def _error(logits: Tensor, wanted: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits.float(), wanted.expand_as(logits))
 
 
 def fused(logits: Tensor, scores: Tensor) -> Tensor:

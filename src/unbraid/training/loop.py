@@ -87,6 +87,8 @@ class _Loop:
             if pacer.pacing.seconds is not None and pacer.pacing is not state.config.pacing[-1]:
                 state.config = state.config.paced([*state.config.pacing[:-1], pacer.pacing])
             steps = pacer.pacing.steps()[name]
+            if done >= steps and phase.stage.on_end is not None:
+                phase.stage.on_end()
             if self.monitor is not None:
                 self.monitor.after_step(phase.stage, losses, done, steps, pacer.seconds_left())
             self._save_if_due(stepper, done < steps)

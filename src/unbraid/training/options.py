@@ -16,6 +16,7 @@ from unbraid.errors import UnbraidError, nearest_names
 from unbraid.evaluation.verdict import default_method
 from unbraid.hardware import matrix_rate, training_type
 from unbraid.methods import METHODS, method_named, method_of
+from unbraid.methods.adversary import outlines_recur
 from unbraid.migrations import current_config
 from unbraid.model import Model
 from unbraid.model.origin import full_address
@@ -110,7 +111,8 @@ def resolve(
         request = _complete(options, checked=True)
     dataset = _trainable(data, dataset, request)
     settings = request.method_settings().for_labels(dataset.train.labels)
-    settings = settings.for_features(aligner.has_features).for_images(dataset.train)
+    settings = settings.for_features(aligner.has_features)
+    settings = settings.for_outlines(outlines_recur(dataset.train))
     chosen = {key: own[key] for key in own if key not in request.copied}
     usual = _preset_options(request.method, preset) | defaults
     settings.refuse_unused(method_part(chosen), method_part(usual))

@@ -32,8 +32,8 @@ class GanSettings(JointSettings):
     def pretrained(self) -> list[str]:
         return super().pretrained() + self.adversarial.pretrained()
 
-    def for_images(self, images: ImageSet) -> Self:
-        return self.model_copy(update={"adversarial": self.adversarial.for_images(images)})
+    def for_outlines(self, recur: bool) -> Self:
+        return self.model_copy(update={"adversarial": self.adversarial.for_outlines(recur)})
 
     def unused(self) -> dict[str, str]:
         return super().unused() | {"adversarial.judges": "the method shows it only translations"}

@@ -52,7 +52,7 @@ def describe(
 def described(images: Tensor, seen: Seen | None = None) -> Descriptors[list[Tensor]]:
     """Each descriptor as some N x D parts, which count equally."""
     small = F.interpolate(images, _SIDE, mode="bilinear", antialias=True).contiguous()
-    border = borders(small).unflatten(2, (4 * _BORDER_SAMPLES, -1)).mean(3)
+    border = border_colours(small)
     mask = off_border(small, border)
     if seen is not None:  # The patches say where the subject is, and colours where it ends.
         mask = mask * F.interpolate(seen.masks, _SIDE, mode="bilinear")
@@ -96,6 +96,11 @@ def _reducer(parts: list[Tensor], size: int) -> Callable[[list[Tensor]], Tensor]
     rows = joined(parts)
     axes = torch.svd_lowrank(rows, min(size + 16, *rows.shape), niter=4)[2][:, :size]
     return lambda parts: joined(parts) @ axes
+
+
+def border_colours(images: Tensor) -> Tensor:
+    """N x 3 x K: the mean colours of short stretches of the border."""
+    return F.adaptive_avg_pool1d(borders(images), 4 * _BORDER_SAMPLES)
 
 
 def off_border(images: Tensor, border: Tensor) -> Tensor:

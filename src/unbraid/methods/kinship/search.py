@@ -23,7 +23,7 @@ from unbraid.nn.linalg import (
 )
 from unbraid.settings import Settings, Width, when
 
-_MOST_PAIRED = 4096  # Images that the measures are learned on.
+MOST_PAIRED = 4096  # Images that the measures are learned on.
 _MOST_CANDIDATES = 32768  # Images among which kin are sought.
 _POSE_GROUPS, _POSE_CELLS, _BACKDROP_CELLS = 8, 24, 12
 _IMAGES_A_GROUP = 8  # With few images, there are fewer groups and cells.
@@ -72,8 +72,8 @@ class Parts(NamedTuple):
 def find_kin(settings: KinshipSettings, images: Descriptors[Tensor]) -> Kinship:
     """The rows of `images` must be in random order."""
     objects = without_backdrop(images)
-    sample = Descriptors(*(rows[:_MOST_PAIRED] for rows in images))
-    appearance, shape = (rows[:_MOST_PAIRED] for rows in objects)
+    sample = Descriptors(*(rows[:MOST_PAIRED] for rows in images))
+    appearance, shape = (rows[:MOST_PAIRED] for rows in objects)
     half = max(settings.traits // 2, 1)
     # By outline alone, objects of an unusual shape would pass for a pose.
     embedding = pose_embedding(torch.cat([sample.outline, 3 * sample.asymmetry], dim=1))

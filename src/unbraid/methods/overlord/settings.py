@@ -22,6 +22,7 @@ from unbraid.settings import Weight, Width, when
 
 
 class OverlordSettings(LatentSettings):
+    content_floor: Weight | Literal["auto"] = 0.0
     style: Literal["auto", "deep", "shallow", "none"] = "auto"
     """The style encoder. `auto` is shallow where classes are many, like people."""
     content_size: Width = 16
@@ -146,6 +147,7 @@ class OverlordSettings(LatentSettings):
             | when(self.amortised, "content is amortised", "content_rate")
             | when(unanchored, "anchors need pretrained_content_encoder, unamortised", "anchors")
             | when(not self.anchored, "there are no anchors", "anchors.spread")
+            | {"content_floor": "OverLORD keeps its whole content code"}
             | shared
             | {f"encoder.{name}": why for name, why in self._unused_of_encoder().items()}
         )
