@@ -104,7 +104,8 @@ def main() -> None:
         for name in names:
             train(study, name, work, options)
         if not options.no_scores:
-            about = f"{study.about} `--minutes {options.minutes or study.minutes:g}`."
+            minutes = study.minutes and f"--minutes {options.minutes or study.minutes:g}"
+            about = f"{study.about} `{minutes or study.options}`."
             print(f"\n## {title}\n\n{about}\n\n{table(study, names, work, options)}", flush=True)
 
 

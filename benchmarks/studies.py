@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 class Study(NamedTuple):
     data: str
-    """An archive in DATA, or a set of sets.py."""
-    minutes: float
+    """An archive or folder in DATA, or a set of sets.py."""
+    minutes: float | None
+    """None where the options give --steps."""
     options: str
     runs: dict[str, str]
     metrics: str
@@ -74,6 +75,34 @@ HEADLINE = {
         methods("kin", "lord"),
         "probes",
         "Cars3D's cars on pieces of photographs. `benchmarks/clutter.py` scores their transfer.",
+    ),
+    "untuned": Study(
+        "modelnet",
+        5,
+        "",
+        methods("kin", "lord"),
+        TRANSFER,
+        "ModelNet's chairs (Wu et al., 2015) on a blue backdrop: 60 to train on and 20 unseen, in "
+        "40 views each. No setting was chosen on this set.",
+    ),
+    "many": Study(
+        "many-chairs",
+        None,
+        "--steps 2000",
+        methods("kin", "lord") | varied("kin", {"kin-random": "codes.series=false"}),
+        TRANSFER,
+        "3,000 of the demo's chairs to train on and 30 unseen, in 12 views each. `kin-random` has "
+        "`codes.series=false`.",
+        codes_alone=True,
+    ),
+    "market": Study(
+        "Market-1501-v15.09.15",
+        None,
+        "--steps 2500",
+        methods("kin", "dismo"),
+        "reconstruction_l1,mirror",
+        "Market-1501 (Zheng et al., 2015) at 64x128. `benchmarks/market.py` re-identifies them.",
+        codes_alone=True,
     ),
     "cats": Study(
         "cats",

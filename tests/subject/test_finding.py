@@ -30,6 +30,23 @@ def test_the_subject_is_found_with_its_mask(model, scene):
     assert found.mask[rows // 2, columns // 2] > 0.5 > found.mask[0, 0]
 
 
+def test_a_translation_can_keep_the_content_images_backdrop(model, scene, command, tmp_path):
+    photo = model.read(scene((300, 200, 200))[0])
+    plain, kept = (model.translate(photo, photo, keep_backdrop=keep) for keep in (False, True))
+
+    def distance(first, second, rows, columns):
+        return (first - second)[..., rows, columns].abs().mean()
+
+    corner, middle = slice(3), slice(photo.shape[2] // 2 - 2, photo.shape[2] // 2 + 2)
+    assert distance(kept, photo, corner, corner) < 0.3 * distance(plain, photo, corner, corner)
+    assert distance(kept, plain, middle, middle) < 0.3 * distance(photo, plain, middle, middle)
+
+    scene((300, 200, 200))[0].save(file := tmp_path / "photo.png")
+    words = ["--content", file, "--style", file, "--keep-backdrop", "--out", tmp_path / "kept.png"]
+    assert command("translate", model.folder, *words).exit_code == 0
+    assert (model.finding(False).read(tmp_path / "kept.png") - kept).abs().max() < 0.02
+
+
 def test_a_photo_is_read_as_its_crop_unless_finding_is_off(model, scene, tmp_path):
     photo, _ = scene((380, 100, 150))
     photo.save(tmp_path / "photo.png")

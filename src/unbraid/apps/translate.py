@@ -62,13 +62,18 @@ class _Job:
     only: str | None
     strength: float
     seed: int
+    keep_backdrop: bool
 
     def __len__(self) -> int:
         return len(self.contents) * len(self.styles)
 
     def key(self) -> str:
         """Equal for jobs that make the same pictures."""
-        drawing = type(self.model.translator).__name__, self.model.translator.size
+        drawing = (
+            type(self.model.translator).__name__,
+            self.model.translator.size,
+            self.keep_backdrop,
+        )
         options = self.only, float(self.strength), self.seed, self.styles.targets, drawing
         digest = hashlib.blake2b(ascii((self.model.checksum(), options)).encode(), digest_size=16)
         for images in filter(None, (self.contents, self.styles.images, self.styles.examples)):
@@ -93,6 +98,8 @@ class _Job:
                     made = translator.translate(
                         content, style, only=self.only, strength=self.strength
                     )
+                    if self.keep_backdrop:
+                        made = self.model.on_backdrop(made, content)
                     for number, image in zip(numbers.tolist(), made, strict=True):
                         if not done[number]:
                             yield number, image
@@ -114,6 +121,7 @@ def translate(
     force: bool = False,
     size: SizeLike | None = None,
     detail: bool = True,
+    keep_backdrop: bool = False,
     find: bool = True,
     subject: int = 1,
 ) -> int:
@@ -128,13 +136,15 @@ def translate(
     path = as_path(out) if in_folder else output_file(out, PICTURE_SUFFIXES, inputs, force)
     model.translator.shares(model.code_bank.samples, only, strength)  # Refuses before any work.
     _check_samples(model, samples, only, seed)
+    if keep_backdrop:
+        model.require_locator()
     if (style is None) == (to is None):
         raise UnbraidError("Give either --style, with an image, or --to, with a class.")
     if style is None:
         styles = _of_classes(model, to, samples, seed)
     else:
         styles = _of_images(model, style, average, samples, seed)
-    job = _Job(model, model.open(content), styles, only, strength, seed)
+    job = _Job(model, model.open(content), styles, only, strength, seed, keep_backdrop)
     if len(job) > MOST_TRANSLATIONS:
         raise UnbraidError(
             f"Every content with every style makes {len(job):,} images, past the limit of "

@@ -39,6 +39,9 @@ def translate(
     force: o.Force = False,
     size: o.ResultSize = None,
     no_detail: o.NoDetail = False,
+    keep_backdrop: Annotated[
+        bool, Option("--keep-backdrop", help="Keep the content image around the subject.")
+    ] = False,
     fit_steps: o.FitSteps = 0,
     no_find: o.NoFind = False,
     subject: o.Subject = 1,
@@ -59,6 +62,7 @@ def translate(
         force=force,
         size=size,
         detail=not no_detail,
+        keep_backdrop=keep_backdrop,
         find=not no_find,
         subject=subject,
     )

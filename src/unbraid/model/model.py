@@ -36,8 +36,10 @@ from unbraid.model.saving import folder_for, save_model
 from unbraid.model.source import reopen_data
 from unbraid.model.subject import FEATURES, SUBJECT, read_locator
 from unbraid.model.translation import Encoded, Translator
-from unbraid.sizes import SizeLike, area, in_proportion
+from unbraid.pictures.resizing import resized
+from unbraid.sizes import SizeLike, area, in_proportion, size_of
 from unbraid.storage import checksum
+from unbraid.subject.backdrops import on_backdrops
 from unbraid.subject.finder import WORKING_SIDE, Subject
 from unbraid.subject.locator import Locator, check_rank
 
@@ -239,6 +241,7 @@ class Model:
         seed: int = 0,
         size: SizeLike | None = None,
         detail: bool = True,
+        keep_backdrop: bool = False,
         find: bool = True,
         subject: int = 1,
     ) -> Tensor:
@@ -248,8 +251,9 @@ class Model:
         `only` ("style" or "label") takes that code alone. `strength` is how far to go: 0 gives
         the content image, or without detail the model's redrawing of it. `average` treats the style
         images as examples of one new class. `seed` decides which of a class's styles are used.
-        `size` is that of the results, and `detail=False` draws them from the codes alone. For
-        `find` and `subject`, see `finding`.
+        `size` is that of the results, and `detail=False` draws them from the codes alone.
+        `keep_backdrop` keeps the content image around the subject. For `find` and `subject`, see
+        `finding`.
         """
         if (style is None) == (to is None):
             raise UnbraidError("Give either a style image or a class to translate to.")
@@ -263,7 +267,14 @@ class Model:
             target = Encoded(as_one_class(model.encode(style), len(own), seed))
         else:
             target = model.translator.read(model.read(style))
-        return model.translator.translate(own, target, only=only, strength=strength)
+        made = model.translator.translate(own, target, only=only, strength=strength)
+        return self.on_backdrop(made, own) if keep_backdrop else made
+
+    def on_backdrop(self, made: Tensor, content: Encoded) -> Tensor:
+        """Translations in front of their content images' backdrops."""
+        assert content.images is not None
+        photos = resized(content.images, size_of(made.shape[3], made.shape[2]))
+        return on_backdrops(self.require_locator().finder, made, photos)
 
     def translate_all(
         self,

@@ -15,7 +15,7 @@ from unbraid.nn.linalg import group_means, k_means
 from unbraid.sizes import MOST_OBLONG
 from unbraid.storage import part, under
 from unbraid.subject.features import PatchFeatures, at_grid, grid_of
-from unbraid.subject.foreground import Foreground
+from unbraid.subject.foreground import Foreground, Silhouette
 
 EXAMPLES = 128
 _COARSE_PATCHES, _FINE_PATCHES = 16, (100, 196)
@@ -43,13 +43,15 @@ class Templates:
     coarse: Views
     """Of subjects that span only a few patches."""
     fine: Views
+    silhouette: Silhouette
     aspect: float
     """The frame's width over its height."""
     discovered: bool = False
     """Whether they are of uncropped photos, in which we chose the frame."""
 
     def tensors(self) -> dict[str, Tensor]:
-        return under("coarse", vars(self.coarse)) | under("fine", vars(self.fine))
+        views = under("coarse", vars(self.coarse)) | under("fine", vars(self.fine))
+        return views | under("silhouette", vars(self.silhouette))
 
     def facts(self) -> dict[str, Any]:
         return {"aspect": self.aspect, "discovered": self.discovered}
@@ -64,10 +66,13 @@ class Templates:
             )
             if not fitting or not 0 < count * rows * columns <= _MOST_PLACES:
                 raise ValueError("the templates have a wrong shape")
+        silhouette = Silhouette(**part("silhouette", tensors))
+        if any(axis.shape != (WIDTH,) for axis in vars(silhouette).values()):
+            raise ValueError("the silhouette has a wrong shape")
         aspect = float(facts["aspect"])
         if not 1 / MOST_OBLONG <= aspect <= MOST_OBLONG:
             raise ValueError("the templates have a wrong aspect")
-        return Templates(coarse, fine, aspect, bool(facts["discovered"]))
+        return Templates(coarse, fine, silhouette, aspect, bool(facts["discovered"]))
 
 
 def learn_templates(extract: PatchFeatures, images: Tensor, most_views: int = 4) -> Templates:
@@ -77,15 +82,15 @@ def learn_templates(extract: PatchFeatures, images: Tensor, most_views: int = 4)
     patches = np.clip(_SUBJECT_PATCHES / max(covered, 1e-3), *_FINE_PATCHES)
     images = at_grid(images, *grid_of(round(patches), aspect))
     fine = extract(images)
+    core = Foreground.fit(fine)
     # Features spread over a plain backdrop, but not over a cluttered one.
-    masks = Foreground.fit(fine)(fine) * (
-        2 * F.avg_pool2d(_off_plain_backdrop(images), PATCH)[:, 0]
-    ).clamp(max=1)
+    masks = core(fine) * (2 * F.avg_pool2d(_off_plain_backdrop(images), PATCH)[:, 0]).clamp(max=1)
     coarse = _among_clutter(extract, at_grid(images, *grid_of(_COARSE_PATCHES, aspect)))
     small_masks = F.adaptive_avg_pool2d(masks, (coarse.shape[1], coarse.shape[2]))
     return Templates(
         _views(coarse, small_masks, most_views, position),
         _views(fine, masks, most_views, position),
+        Silhouette.around(core, masks, without(position, fine)),
         aspect,
     )
 
