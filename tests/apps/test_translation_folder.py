@@ -2,7 +2,9 @@
 
 import csv
 import shutil
+import time
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from runs import edit_json, snapshot
 
 import unbraid
 from unbraid import UnbraidError
+from unbraid.apps.translation_folder import Target, TranslationFolder
 
 
 @pytest.fixture
@@ -111,3 +114,17 @@ def test_each_class_is_translated_to_however_its_accent_is_stored(
     words = ("--content", chairs / "chair_003/az000_el20.png", "--out", tmp_path / "out")
     command("translate", model, *words, "--to", "café", "--to", "chair_001", "--to", stored)
     assert [row["class"] for row in rows(tmp_path / "out")] == [stored, "chair_001"]
+
+
+def test_jobs_that_end_at_once_keep_each_others_rows(tmp_path, monkeypatch):
+    own_rows = TranslationFolder._rows
+
+    def slowly(folder):
+        time.sleep(0.2)
+        return own_rows(folder)
+
+    monkeypatch.setattr(TranslationFolder, "_rows", slowly)
+    jobs = [TranslationFolder(tmp_path, ["a.png"], [Target(n, "", n, "1")], n) for n in "xy"]
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda job: job.write([]), jobs))
+    assert len(rows(tmp_path)) == 2

@@ -1,6 +1,7 @@
 """A folder of translations with its pairs.csv, which several jobs may fill, and resume."""
 
 import csv
+import hashlib
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from unbraid.console import say
+from unbraid.data.cache import store
 from unbraid.data.labels.pairs import COLUMNS, PAIRS_FILE
 from unbraid.errors import UnbraidError
 from unbraid.files import atomic_write, distinct_stems, spreadsheet_text
@@ -62,6 +64,11 @@ class TranslationFolder:
         for number, image in images:
             with atomic_write(self.path / self._name(number), flush=False) as partial:
                 partial.write_bytes(png_bytes(image, **{_JOB: self.job}))
+        # Another job may be adding its rows. The lock is in the cache, to keep this folder clean.
+        with store.entry(hashlib.sha256(bytes(self.table.resolve())).hexdigest()[:32]):
+            self._add_rows()
+
+    def _add_rows(self) -> None:
         columns = dict.fromkeys([*self._earlier_columns(), *COLUMNS])
         with (
             atomic_write(self.table) as partial,

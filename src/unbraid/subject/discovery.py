@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from unbraid.data.boxes import Box, cut_out
 from unbraid.nn.dinov2 import PATCH
+from unbraid.subject.congealing import learn_lines
 from unbraid.subject.features import PatchFeatures, grid_of, whole_features
 from unbraid.subject.finder import Finder, in_pixels
 from unbraid.subject.search import Matches
@@ -54,7 +55,8 @@ def refined_templates(
     closer = [(picture, finder.look_closer(picture, box, 1.4)) for picture, box in rough]
     closer.sort(key=lambda found: -found[1].score)
     best = closer[: math.ceil(_TRUSTED * len(closer))]
-    return templates([(picture, subject.box) for picture, subject in best], 4)
+    trusted = [(picture, subject.box) for picture, subject in best]
+    return replace(templates(trusted, 4), lines=learn_lines(trusted))
 
 
 def _common_parts(features: Sequence[Tensor]) -> Tensor | None:

@@ -145,8 +145,8 @@ def _drawing_flaws(case: Case) -> list[str]:
     # Where the photo supplies the detail, few users see the drawing.
     if case["detail"] < 0.6 and not case.surely_above("photo_used", 0.5):
         reasons.append(
-            "Translations are blurred. Train for longer. overlord draws the sharpest, and so does "
-            "kin with --set adversarial.weight=0.015."
+            "Translations are blurred. Train for longer. overlord draws the sharpest. On sets of "
+            "objects, kin is sharper with --set adversarial.weight=0.015."
         )
     return reasons
 
