@@ -23,6 +23,7 @@ _ASKED, _COMPARED, _PARTS_EACH = 24, 10, 10
 _PLACES, _ROUNDS, _WIDE = 36, 3, 2.0
 _EDGE, _DEVIATIONS, _MARGIN, _ROOM = 0.3, 5.0, 1.3, 1.12
 _AS_RIGID = 0.95
+_MEASURED, _AROUND, _AGREED = 32, 1.6, 0.65
 
 
 def first_boxes(
@@ -34,8 +35,29 @@ def first_boxes(
     features = [F.normalize(without(position, own), dim=-1) for own in features]
     if (parts := _common_parts(features)) is None:
         return None
-    places = _places(features, parts, aspect)
-    return [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]
+    places, rigid = _places(features, parts, aspect)
+    boxes = [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]
+    if rigid:  # A whole object's ends are not agreed on, since only some views show them.
+        needed = _needed_share(extract, position, pictures[:_MEASURED], boxes[:_MEASURED])
+        boxes = [box.grown(needed) for box in boxes]
+    return boxes
+
+
+def _needed_share(
+    extract: PatchFeatures, position: Tensor, pictures: Sequence[Image.Image], boxes: Sequence[Box]
+) -> float:
+    """How much of the boxes holds what the photos agree on. Around a subject that is only a few
+    patches wide, its features spread, and its box comes out too large."""
+    rows, columns = grid_of(196, boxes[0].width / boxes[0].height)
+    windows = [
+        cut_out(picture, box.grown(_AROUND), columns * PATCH, rows * PATCH)
+        for picture, box in zip(pictures, boxes, strict=True)
+    ]
+    mean = F.normalize(without(position, extract(torch.cat(windows))), dim=-1).mean(0)
+    agreement = (mean - torch.cat([mean[0], mean[:, 0], mean[:, -1]]).mean(0)).norm(dim=-1)
+    agreement = F.interpolate(agreement[None, None], (64, 64), mode="bilinear")[0, 0]
+    reach = ((agreement > _AGREED * agreement.max()).nonzero() - 31.5).abs().max() / 32
+    return min(max(float(reach) * _AROUND, 0.7), 1.0)
 
 
 def refined_templates(
@@ -92,8 +114,9 @@ def _recurring_parts(
     return gains, own[places]
 
 
-def _places(features: Sequence[Tensor], parts: Tensor, aspect: float) -> list[Tensor]:
-    """Around whole objects, unless a part of them is more rigid, as a head on a body is."""
+def _places(features: Sequence[Tensor], parts: Tensor, aspect: float) -> tuple[list[Tensor], bool]:
+    """Around whole objects, unless a part of them is more rigid, as a head on a body is. And
+    whether that is so."""
     kind, nearest = F.normalize(parts.mean(0), dim=0), max(len(parts) // 16, 1)
     objects = [_stretched(own @ kind, 0.4) for own in features]
     cores = [_stretched((own @ parts.T).topk(nearest).values.mean(-1), 0.55) for own in features]
@@ -105,10 +128,10 @@ def _places(features: Sequence[Tensor], parts: Tensor, aspect: float) -> list[Te
         aspect,
     )
     if _rigidity(shown, rigid, aspect) < _AS_RIGID * _rigidity(shown, whole, aspect):
-        return whole
+        return whole, False
     return [
         box * torch.tensor([1, 1, _ROOM, 1]) for box in _holding_agreement(shown, rigid, aspect)
-    ]
+    ], True
 
 
 def _congealed(features: Sequence[Tensor], boxes: list[Tensor], aspect: float) -> list[Tensor]:
