@@ -9,11 +9,12 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.data.boxes import Box, cut_out
+from unbraid.data.boxes import Box, cell_centres, cut_out
 from unbraid.nn.dinov2 import PATCH
 from unbraid.subject.congealing import learn_lines
 from unbraid.subject.features import PatchFeatures, grid_of, whole_features
 from unbraid.subject.finder import Finder, in_pixels
+from unbraid.subject.foreground import Foreground
 from unbraid.subject.search import Matches
 from unbraid.subject.templates import Templates, Views, learn_templates, position_axes, without
 
@@ -35,29 +36,36 @@ def first_boxes(
     features = [F.normalize(without(position, own), dim=-1) for own in features]
     if (parts := _common_parts(features)) is None:
         return None
-    places, rigid = _places(features, parts, aspect)
+    places = _places(features, parts, aspect)
     boxes = [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]
-    if rigid:  # A whole object's ends are not agreed on, since only some views show them.
-        needed = _needed_share(extract, position, pictures[:_MEASURED], boxes[:_MEASURED])
-        boxes = [box.grown(needed) for box in boxes]
-    return boxes
+    needed = _needed_share(extract, position, pictures[:_MEASURED], boxes[:_MEASURED])
+    return [box.grown(needed) for box in boxes]
 
 
 def _needed_share(
     extract: PatchFeatures, position: Tensor, pictures: Sequence[Image.Image], boxes: Sequence[Box]
 ) -> float:
-    """How much of the boxes holds what the photos agree on. Around a subject that is only a few
+    """How much of the boxes the subject needs. Around a subject that is only a few
     patches wide, its features spread, and its box comes out too large."""
     rows, columns = grid_of(196, boxes[0].width / boxes[0].height)
     windows = [
         cut_out(picture, box.grown(_AROUND), columns * PATCH, rows * PATCH)
         for picture, box in zip(pictures, boxes, strict=True)
     ]
-    mean = F.normalize(without(position, extract(torch.cat(windows))), dim=-1).mean(0)
+    features = F.normalize(without(position, extract(torch.cat(windows))), dim=-1)
+    mean = features.mean(0)
     agreement = (mean - torch.cat([mean[0], mean[:, 0], mean[:, -1]]).mean(0)).norm(dim=-1)
-    agreement = F.interpolate(agreement[None, None], (64, 64), mode="bilinear")[0, 0]
-    reach = ((agreement > _AGREED * agreement.max()).nonzero() - 31.5).abs().max() / 32
-    return min(max(float(reach) * _AROUND, 0.7), 1.0)
+    # Agreement takes in ears and hair, and the single masks the ends that only some views show.
+    agreed = _reach(agreement[None] / agreement.max(), _AGREED)
+    shown = _reach(Foreground.fit(features)(features), 0.8).quantile(0.6)
+    return min(max(float(torch.maximum(agreed, shown)) * _AROUND, 0.7), 1.0)
+
+
+def _reach(maps: Tensor, least: float) -> Tensor:
+    """How far from its middle each map is above `least`, where its edge is at 1."""
+    maps = F.interpolate(maps[:, None], (64, 64), mode="bilinear")[:, 0]
+    x, y = cell_centres(64, 64)
+    return (2 * torch.maximum(x.abs(), y.abs()) * (maps > least)).amax((1, 2))
 
 
 def refined_templates(
@@ -114,9 +122,8 @@ def _recurring_parts(
     return gains, own[places]
 
 
-def _places(features: Sequence[Tensor], parts: Tensor, aspect: float) -> tuple[list[Tensor], bool]:
-    """Around whole objects, unless a part of them is more rigid, as a head on a body is. And
-    whether that is so."""
+def _places(features: Sequence[Tensor], parts: Tensor, aspect: float) -> list[Tensor]:
+    """Around whole objects, unless a part of them is more rigid, as a head on a body is."""
     kind, nearest = F.normalize(parts.mean(0), dim=0), max(len(parts) // 16, 1)
     objects = [_stretched(own @ kind, 0.4) for own in features]
     cores = [_stretched((own @ parts.T).topk(nearest).values.mean(-1), 0.55) for own in features]
@@ -128,10 +135,10 @@ def _places(features: Sequence[Tensor], parts: Tensor, aspect: float) -> tuple[l
         aspect,
     )
     if _rigidity(shown, rigid, aspect) < _AS_RIGID * _rigidity(shown, whole, aspect):
-        return whole, False
+        return whole
     return [
         box * torch.tensor([1, 1, _ROOM, 1]) for box in _holding_agreement(shown, rigid, aspect)
-    ], True
+    ]
 
 
 def _congealed(features: Sequence[Tensor], boxes: list[Tensor], aspect: float) -> list[Tensor]:
