@@ -93,7 +93,8 @@ def main() -> None:
     parser.add_argument("--samples", type=int, help="Images for each metric, likewise.")
     parser.add_argument("--no-scores", action="store_true", help="Only train.")
     options = parser.parse_args()
-    command = shlex.join(["python", "benchmarks/results.py", "DATA", *options.chosen])
+    more = ["--train", options.train] * bool(options.train)
+    command = shlex.join(["python", "benchmarks/results.py", "DATA", *options.chosen, *more])
     print(f"# Tables\n\nMade by `{command}` on an {processor()}.")
     print("[Results](../results.md) says how to read them.")
     for chosen in (one for word in options.chosen for one in GROUPS.get(word, [word])):

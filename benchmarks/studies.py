@@ -174,8 +174,8 @@ PAPERS = {
     ),
     "dismo-ablations": Study(
         "cars3d.tar",
-        _MINUTES,
-        f"{UNSEEN} {_SMALL}",
+        None,
+        f"{UNSEEN} {_SMALL} --steps 3000",
         varied(
             "dismo",
             {
@@ -187,6 +187,7 @@ PAPERS = {
                 "single-norm": f"module=single {_PLAIN}",
                 "multiple": _PLAIN,
                 "instance": f"instance.weight=0.001 {_PLAIN}",
+                "dismo": "",
                 "content-32": "content_size=32",
                 "style-256": "style_size=256",
             },
