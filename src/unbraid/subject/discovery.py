@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from unbraid.data.boxes import Box, cell_centres, cut_out
 from unbraid.nn.dinov2 import PATCH
-from unbraid.subject.congealing import learn_lines
 from unbraid.subject.features import PatchFeatures, grid_of, whole_features
 from unbraid.subject.finder import Finder, in_pixels
 from unbraid.subject.foreground import Foreground
@@ -85,8 +84,7 @@ def refined_templates(
     closer = [(picture, finder.look_closer(picture, box, 1.4)) for picture, box in rough]
     closer.sort(key=lambda found: -found[1].score)
     best = closer[: math.ceil(_TRUSTED * len(closer))]
-    trusted = [(picture, subject.box) for picture, subject in best]
-    return replace(templates(trusted, 4), lines=learn_lines(trusted))
+    return templates([(picture, subject.box) for picture, subject in best], 4)
 
 
 def _common_parts(features: Sequence[Tensor]) -> Tensor | None:

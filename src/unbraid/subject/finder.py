@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 from unbraid.data.boxes import Box, cell_centres, cut_out
 from unbraid.nn.dinov2 import PATCH
-from unbraid.subject.congealing import on_lines
 from unbraid.subject.features import PatchFeatures, whole_features
 from unbraid.subject.search import Matches
 from unbraid.subject.templates import Templates
@@ -57,8 +56,6 @@ class Finder:
         ):
             return None
         box = found.box if abs(found.box.tilt) > _LEAST_TILT else replace(found.box, tilt=0.0)
-        if self.templates.lines is not None:
-            box = on_lines(picture, box, self.templates.lines)
         return replace(found, box=box).scaled(factor)
 
     def is_framed(self, picture: Image.Image, frame: Box) -> bool:

@@ -48,13 +48,10 @@ class Templates:
     """The frame's width over its height."""
     discovered: bool = False
     """Whether they are of uncropped photos, in which we chose the frame."""
-    lines: Tensor | None = None
-    """If so, and the subject is rigid enough, the filter of `congealing`."""
 
     def tensors(self) -> dict[str, Tensor]:
         views = under("coarse", vars(self.coarse)) | under("fine", vars(self.fine))
-        lines = {} if self.lines is None else {"lines": self.lines}
-        return views | lines | under("silhouette", vars(self.silhouette))
+        return views | under("silhouette", vars(self.silhouette))
 
     def facts(self) -> dict[str, Any]:
         return {"aspect": self.aspect, "discovered": self.discovered}
@@ -72,13 +69,10 @@ class Templates:
         silhouette = Silhouette(**part("silhouette", tensors))
         if any(axis.shape != (WIDTH,) for axis in vars(silhouette).values()):
             raise ValueError("the silhouette has a wrong shape")
-        lines = tensors.get("lines")
-        if lines is not None and (lines.ndim != 3 or len(lines) != 2 or lines.numel() > 1e4):
-            raise ValueError("the lines have a wrong shape")
         aspect = float(facts["aspect"])
         if not 1 / MOST_OBLONG <= aspect <= MOST_OBLONG:
             raise ValueError("the templates have a wrong aspect")
-        return Templates(coarse, fine, silhouette, aspect, bool(facts["discovered"]), lines)
+        return Templates(coarse, fine, silhouette, aspect, bool(facts["discovered"]))
 
 
 def learn_templates(extract: PatchFeatures, images: Tensor, most_views: int = 4) -> Templates:
