@@ -23,6 +23,12 @@ def test_angles_are_in_the_order_of_numbers(name):
     assert turn([name.format(angle) for angle in (120, 0, 60, 300, 240, 180)]) == [1, 2, 0, 5, 4, 3]
 
 
+def test_rendered_views_need_no_poses():
+    names = [f"box 1/az{angle:03d}_el20.png" for angle in range(300, -1, -60)]
+    rows = np.arange(6)
+    assert one_turn(ImageSet(None, rows, names, rows)).tolist() == [5, 4, 3, 2, 1, 0]
+
+
 def test_angles_can_be_negative():
     assert turn(["30", "-30", "0", "-60", "60", "-90"]) == [5, 3, 1, 2, 0, 4]
 

@@ -66,27 +66,34 @@ def canonical_content(model: Model) -> Tensor:
 
 def view_contents(model: Model, count: int) -> Tensor:
     """`count` content codes, in the order of a turntable."""
-    kept = model.code_bank.samples.content[:1024].unique(dim=0)
-    if not 1 <= count <= min(len(kept), _MOST_VIEWS):
-        raise UnbraidError(
-            f"--count must be from 1 to {min(len(kept), _MOST_VIEWS)} for this model."
-        )
     if (turn := model.code_bank.turn) is None:
-        return _clustered(model, kept, count)
+        return distinct_contents(model, count)
+    _kept_contents(model, count)
     places = torch.arange(count) * len(turn) / count
     if count <= len(turn):
         return turn[places.long()]
     return turn[places.long()].lerp(turn.roll(-1, 0)[places.long()], places.frac()[:, None])
 
 
-def _clustered(model: Model, kept: Tensor, count: int) -> Tensor:
-    """The centres of `count` clusters of the codes, along a short round trip.
+def _kept_contents(model: Model, count: int) -> Tensor:
+    """Refuses a `count` of views that they cannot give."""
+    kept = model.code_bank.samples.content[:1024].unique(dim=0)
+    if not 1 <= count <= min(len(kept), _MOST_VIEWS):
+        raise UnbraidError(
+            f"--count must be from 1 to {min(len(kept), _MOST_VIEWS)} for this model."
+        )
+    return kept
+
+
+def distinct_contents(model: Model, count: int) -> Tensor:
+    """The centres of `count` clusters of the kept codes, along a short round trip.
 
     Codes are compared by what they draw, in the model's average object: that ignores whatever the
     generator ignores, and gives every photo the same views.
     """
     from sklearn.cluster import KMeans
 
+    kept = _kept_contents(model, count)
     average = model.code_bank.samples.map(lambda code: code.mean(0, keepdim=True))
     points = _looks(model, average, kept)
     clusters = KMeans(count, n_init=4, random_state=0).fit(points.numpy())

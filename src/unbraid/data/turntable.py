@@ -9,15 +9,18 @@ from unbraid.data.imageset import ImageSet
 
 _FEWEST, _MOST = 6, 720
 _NUMBER = re.compile(r"(?:(?<!\w)-)?\d{1,9}(?:\.\d+)?")
+_RENDERED = re.compile(r"/az\d+_el-?\d+\.png$")  # As `shape render` names its views.
 
 
 def one_turn(data: ImageSet) -> NDArray[np.int64]:
     """An image at each angle, in order, or none. The angle is the number in the poses' names that
     takes the most values, and the others stay as near to their medians as they can."""
-    none = np.zeros(0, np.int64)
-    if data.poses is None:
-        return none
-    names, pose_of = np.unique(data.poses, return_inverse=True)
+    none, poses = np.zeros(0, np.int64), data.poses
+    if poses is None:
+        if not all(map(_RENDERED.search, data.names)):
+            return none
+        poses = np.array([name.rpartition("/")[2] for name in data.names])
+    names, pose_of = np.unique(poses, return_inverse=True)
     found = [_NUMBER.findall(name) for name in names]
     if len(set(map(len, found))) > 1 or not found[0]:
         return none

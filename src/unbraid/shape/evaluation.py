@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from unbraid.apps.views import view_contents
+from unbraid.apps.views import distinct_contents
 from unbraid.console import progress_bar, say
 from unbraid.data.grouping import members
 from unbraid.data.imageset import ImageSet
@@ -46,7 +46,10 @@ def evaluate(
     objects = members(held.labels)
     if model is not None:
         model = as_model(model, device)
-        contents, seen = view_contents(model, views), np.isin(held.hashes, model.training_hashes)
+        contents, seen = (
+            distinct_contents(model, views),
+            np.isin(held.hashes, model.training_hashes),
+        )
         objects = {label: rows for label, rows in objects.items() if not seen[rows].any()}
         if not objects:
             raise UnbraidError(

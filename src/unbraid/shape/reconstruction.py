@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from unbraid.apps.views import in_poses, view_contents
+from unbraid.apps.views import distinct_contents, in_poses
 from unbraid.data.inputs import ImagesLike, as_images
 from unbraid.errors import UnbraidError
 from unbraid.extras import require_extra
@@ -55,7 +55,7 @@ def reconstruct(
     if len(seen) != 1:
         raise UnbraidError(f"IMAGE must be one image, and is {len(seen):,}. Name a single one.")
     if model is not None:
-        seen = with_generated_views(model, seen, view_contents(model, views))
+        seen = with_generated_views(model, seen, distinct_contents(model, views))
     chances = predict(network, seen)
     voxels = (chances > THRESHOLD).numpy()
     if not voxels.any():

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unbraid.apps.views import view_contents
+from unbraid.apps.views import distinct_contents
 from unbraid.codes import Codes
 from unbraid.console import say
 from unbraid.errors import UnbraidError
@@ -94,7 +94,9 @@ def train(
     viewer = None
     if model is not None:
         model = as_model(model, device)
-        viewer = partial(_generated, model, view_contents(model, GENERATED_VIEWS).to(model.device))
+        viewer = partial(
+            _generated, model, distinct_contents(model, GENERATED_VIEWS).to(model.device)
+        )
         options["settings.generated_by"] = model.checksum()
     path, launch = as_path(renders), Launch(as_path(out), options, choose_device(device))
     defaults = flatten(Pix2VoxSettings().model_dump(mode="json"), "settings.") | _DEFAULTS
