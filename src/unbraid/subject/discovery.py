@@ -57,7 +57,8 @@ def _needed_share(
     # Agreement takes in ears and hair, and the single masks the ends that only some views show.
     agreed = _reach(agreement[None] / agreement.max(), _AGREED)
     shown = _reach(Foreground.fit(features)(features), 0.8).quantile(0.6)
-    return min(max(float(torch.maximum(agreed, shown)) * _AROUND, 0.7), 1.0)
+    # Where those reach further, shapes differ, and the rarer ones need as much room again.
+    return min(max(float(torch.maximum(agreed, 2 * shown - agreed)) * _AROUND, 0.7), 1.0)
 
 
 def _reach(maps: Tensor, least: float) -> Tensor:
