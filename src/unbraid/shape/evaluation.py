@@ -46,10 +46,8 @@ def evaluate(
     objects = members(held.labels)
     if model is not None:
         model = as_model(model, device)
-        contents, seen = (
-            distinct_contents(model, views),
-            np.isin(held.hashes, model.training_hashes),
-        )
+        contents = distinct_contents(model, views)
+        seen = np.isin(held.hashes, model.training_hashes)
         objects = {label: rows for label, rows in objects.items() if not seen[rows].any()}
         if not objects:
             raise UnbraidError(

@@ -36,13 +36,11 @@ def first_boxes(
     if (parts := _common_parts(features)) is None:
         return None
     places = _places(features, parts, aspect)
-    boxes = [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]
-    needed = _needed_share(extract, position, pictures[:_MEASURED], boxes[:_MEASURED])
-    return [box.grown(needed) for box in boxes]
+    return [in_pixels(*each, aspect) for each in zip(places, features, pictures, strict=True)]
 
 
 def _needed_share(
-    extract: PatchFeatures, position: Tensor, pictures: Sequence[Image.Image], boxes: Sequence[Box]
+    extract: PatchFeatures, pictures: Sequence[Image.Image], boxes: Sequence[Box]
 ) -> float:
     """How much of the boxes the subject needs. Around a subject that is only a few
     patches wide, its features spread, and its box comes out too large."""
@@ -51,7 +49,7 @@ def _needed_share(
         cut_out(picture, box.grown(_AROUND), columns * PATCH, rows * PATCH)
         for picture, box in zip(pictures, boxes, strict=True)
     ]
-    features = F.normalize(without(position, extract(torch.cat(windows))), dim=-1)
+    features = F.normalize(without(position_axes(extract), extract(torch.cat(windows))), dim=-1)
     mean = features.mean(0)
     agreement = (mean - torch.cat([mean[0], mean[:, 0], mean[:, -1]]).mean(0)).norm(dim=-1)
     # Agreement takes in ears and hair, and the single masks the ends that only some views show.
@@ -72,6 +70,8 @@ def refined_templates(
     extract: PatchFeatures, pictures: Sequence[Image.Image], boxes: Sequence[Box]
 ) -> Templates:
     """Of the boxes, once a closer look has moved each to fit the others."""
+    needed = _needed_share(extract, pictures[:_MEASURED], boxes[:_MEASURED])
+    boxes = [box.grown(needed) for box in boxes]
     rows, columns = grid_of(100, boxes[0].width / boxes[0].height)
 
     def templates(found: Iterable[tuple[Image.Image, Box]], views: int) -> Templates:

@@ -26,7 +26,7 @@ from unbraid.subject.features import PatchFeatures
 from unbraid.subject.templates import EXAMPLES, Templates, learn_templates
 
 FEWEST_PHOTOS = 6
-_VERSION = 8  # Raise this whenever the same files would give other templates.
+_VERSION = 9  # Raise this whenever the same files would give other templates.
 _THUMBNAIL, _EXAMPLE_SIDE, _PHOTO_SIDE = 160, 196, 480
 
 
